@@ -1,0 +1,1 @@
+"""A batch of environment copies behind one interface, whatever steps them."""

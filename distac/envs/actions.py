@@ -1,0 +1,123 @@
+"""Actions of any space, as the network sees them: some choices, numbered from 0, then some continuous numbers.
+
+A continuous number with two bounds spans them as it goes from -1 to 1. With one bound it counts from 1 inside that
+bound, and with none it is used as it is. Every action is clipped into its space on the way out.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from distac.envs.spaces import Leaf, Space, assemble, categories, leaves
+from distac.errors import InputError
+from distac.experience.rollout import Array
+
+_NO_BOUND = 1e9  # a bound this large stands for infinity, as the largest float32 often does
+
+
+class ActionLayout:
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self._leaves = [leaf for _, leaf in leaves(space, "action")]
+        boxes = [leaf for leaf in self._leaves if isinstance(leaf, spaces.Box)]
+        self.sizes = [int(n) for leaf in self._leaves if not isinstance(leaf, spaces.Box) for n in categories(leaf)[1]]
+        self.continuous = sum(box.low.size for box in boxes)
+        if not self.sizes and not self.continuous:
+            raise InputError("The action space is empty: the agent could do nothing.")
+        self.bounded = all(_real(box.low).all() and _real(box.high).all() for box in boxes)
+        # [choices, the most options of any]: False where a choice has fewer
+        self.options = np.arange(max(self.sizes, default=0)) < np.array(self.sizes, int)[:, None]
+        self._decoders = list(self._make_decoders())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ActionLayout, (self.space,)
+
+    def stacked(self, actions: Array) -> Any:
+        """Turn the network's [N, A] into N actions, stacked as Gymnasium's vector environments take them."""
+        return assemble(self.space, (decode(actions) for decode in self._decoders))
+
+    def split(self, actions: Array) -> list[Any]:
+        """Turn the network's [N, A] into a list of N actions."""
+        columns = [_rows(leaf, decode(actions)) for leaf, decode in zip(self._leaves, self._decoders, strict=True)]
+        if self.space is self._leaves[0]:
+            return columns[0]
+        return [assemble(self.space, iter(values)) for values in zip(*columns, strict=True)]
+
+    def mask(self, given: Any, count: int = 1) -> Array:
+        """Turn the masks of `count` observations into [count, *options.shape], True where an option is allowed."""
+        try:
+            flat = np.concatenate([np.reshape(piece, (count, -1)) for piece in _pieces(self.space, given, count)], 1)
+            mask = np.zeros((count, *self.options.shape), bool)
+            mask[:, self.options] = flat.reshape(count, sum(self.sizes))
+        except (LookupError, TypeError, ValueError):
+            raise InputError(
+                f"An action mask for {self.space} must hold {sum(self.sizes)} flags, one for each option of each "
+                f"choice, but this one is {np.array2string(np.array(given, object), threshold=20)}."
+            ) from None
+        return mask
+
+    def _make_decoders(self) -> Iterator[Callable[[Array], Array]]:
+        choice, number = 0, len(self.sizes)
+        for leaf in self._leaves:
+            size = math.prod(leaf.shape or ())
+            if isinstance(leaf, spaces.Box):
+                yield _box_decoder(leaf, slice(number, number := number + size))
+            else:
+                yield _choice_decoder(leaf, slice(choice, choice := choice + size))
+
+
+def _choice_decoder(leaf: Leaf, columns: slice) -> Callable[[Array], Array]:
+    starts, shape, dtype = categories(leaf)[0], (-1, *(leaf.shape or ())), leaf.dtype
+    return lambda actions: (actions[:, columns] + starts).astype(dtype, copy=False).reshape(shape)
+
+
+def _box_decoder(box: spaces.Box, columns: slice) -> Callable[[Array], Array]:
+    low, high = box.low.ravel().astype(np.float64), box.high.ravel().astype(np.float64)
+    whole = np.dtype(box.dtype).kind != "f"
+    has_low, has_high = _real(low), _real(high)
+    bottom = np.where(has_low, low, np.where(has_high, high - 2, -1))
+    top = np.where(has_high, high, bottom + 2)
+    centre, radius = (top + bottom) / 2, (top - bottom + whole) / 2  # whole numbers get equal shares of the range
+
+    def decode(actions: Array) -> Array:
+        values = np.minimum(np.maximum(centre + radius * actions[:, columns], low), high)
+        decoded: Array = (np.rint(values) if whole else values).astype(box.dtype).reshape(len(actions), *box.shape)
+        return decoded
+
+    return decode
+
+
+def _real(bound: Array) -> Array:
+    real: Array = np.abs(bound.astype(np.float64)) < _NO_BOUND
+    return real
+
+
+def _rows(leaf: Leaf, values: Array) -> list[Any]:
+    """A Discrete's actions are NumPy integers, as its `sample` gives. Every other leaf's are arrays, if only 0-d."""
+    if values.ndim == 1 and not isinstance(leaf, spaces.Discrete):
+        return [values[row, ...] for row in range(len(values))]
+    return list(values)
+
+
+def _pieces(space: Space, mask: Any, count: int) -> Iterator[Any]:
+    """A mask is one flat array, or is nested as Gymnasium's `space.sample(mask)` takes it."""
+    if isinstance(space, spaces.Box):
+        return
+    if isinstance(space, spaces.Dict) and isinstance(mask, Mapping):
+        for key, child in space.items():
+            yield from _pieces(child, mask.get(key), count)
+    elif isinstance(space, spaces.Tuple) and isinstance(mask, tuple) and len(mask) == len(space):
+        for child, piece in zip(space, mask, strict=True):
+            yield from _pieces(child, piece, count)
+    elif _nested(mask) and (count == 1 or isinstance(mask, tuple)):
+        for piece in mask:
+            yield from _pieces(space, piece, count)
+    elif mask is not None:
+        yield mask
+
+
+def _nested(mask: Any) -> bool:
+    return isinstance(mask, Sequence) and len(mask) > 0 and isinstance(mask[0], list | tuple | np.ndarray)

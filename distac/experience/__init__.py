@@ -1,0 +1,1 @@
+"""What acting produces and learning consumes: rollouts, returns, replay and running statistics."""

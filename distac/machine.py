@@ -1,0 +1,40 @@
+"""How much of this machine a run may use."""
+
+import os
+from pathlib import Path
+
+import psutil
+
+from distac.errors import InputError
+
+CGROUP = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, or its CPU quota where that is smaller."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = [limit.split() for limit in _limits("", "cpu.max")]
+    quotas += map(list, zip(_limits("cpu", "cpu.cfs_quota_us"), _limits("cpu", "cpu.cfs_period_us"), strict=False))
+    return max(1, min([cores] + [int(quota) // int(period) for quota, period in quotas if quota.isdigit()]))
+
+
+def usable_bytes() -> int:
+    limits = _limits("", "memory.max") + _limits("memory", "memory.limit_in_bytes")
+    return min([psutil.virtual_memory().total] + [int(limit) for limit in limits if limit.isdigit()])
+
+
+def require_memory(needed_bytes: int, what: str, remedy: str) -> None:
+    if needed_bytes > (usable := usable_bytes()):
+        raise InputError(
+            f"{what} would need about {needed_bytes / 2**30:,.1f} GiB of memory, "
+            f"and this machine has {usable / 2**30:,.1f} GiB. {remedy}"
+        )
+
+
+def _limits(controller: str, name: str) -> list[str]:
+    """Read a limit from this process's Linux control group and each one above it. Version 2's controller is ""."""
+    memberships = [line.split(":", 2) for line in MEMBERSHIP.read_text().splitlines()] if MEMBERSHIP.exists() else []
+    groups = [Path(group.lstrip("/")) for _, controllers, group in memberships if controller in controllers.split(",")]
+    files = [CGROUP / controller / level / name for group in groups for level in (group, *group.parents)]
+    return [file.read_text().strip() for file in files if file.exists()]
