@@ -1,0 +1,72 @@
+"""What an algorithm is: a frozen dataclass of its own options, with its traits and its losses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+from distac.nets.architecture import Architecture
+from distac.options import option
+
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import Tensor
+
+    from distac.experience.batch import Sequences
+    from distac.nets.model import Model
+
+
+class Traits(NamedTuple):
+    networks: Architecture = Architecture()
+    one_pass: bool = True  # its losses do not depend on each other's steps, so workers may ship their gradient
+    off_policy: bool = False  # it allows for an older policy's data, so collecting may overlap learning
+    log_probs: bool = False  # it needs the log-probabilities under the policy that acted
+    whole_episodes: bool = False
+
+
+class Phase(NamedTuple):
+    """One optimiser step."""
+
+    groups: tuple[str, ...]  # the only parameters that the loss reaches: "actor", "critic" or "temperature"
+    loss: Tensor
+    diagnostics: Mapping[str, Tensor]  # scalars, each logged as a curve
+    target_step: float = 0.0  # afterwards, move the target networks this share of the way to the trained ones
+
+
+class Context(NamedTuple):
+    rng: np.random.Generator
+    target: Model  # the target networks, or the model itself if the architecture has none
+    iteration: int  # the number of this call to `losses`, from 1
+
+
+class Algorithm(Protocol):
+    traits: ClassVar[Traits]
+
+    def losses(self, model: Model, batch: Any, context: Context) -> Iterator[Phase]:
+        """Yield the losses in order. The batch is a `Batch`, or for a replay method `Transitions`."""
+
+    def exploration(self, steps: int) -> float:
+        """How much noise to act with after this many steps of the run: see `Head.noise`."""
+        return 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReplayOptions:
+    """An algorithm that has these options learns from replay."""
+
+    batch_size: int = option(256, "steps in each batch from replay", at_least=1)
+    updates_per_step: float = option(1.0, "batches learned from for each step collected", above=0)
+    replay_size: int = option(1_000_000, "observations that replay holds", at_least=1)
+    learning_starts: int = option(1000, "steps collected before learning starts", at_least=0)
+
+
+def explained_variance(sequences: Sequences, errors: Tensor, returns: Tensor) -> Tensor:
+    """1 for a perfect critic, 0 for one no better than a constant."""
+    weights = sequences.valid.ravel()
+    both = returns.new_empty(2, len(weights))
+    both[0], both[1] = errors.detach().ravel(), returns.ravel()
+    both -= (both @ weights / weights.sum())[:, None]
+    error_spread, spread = both.square_() @ weights
+    explained: Tensor = 1 - error_spread / spread  # not finite, and so not logged, if the returns are all alike
+    return explained

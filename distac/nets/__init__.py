@@ -1,0 +1,1 @@
+"""Encoders, memory, action distributions, actors and critics."""

@@ -1,0 +1,96 @@
+"""The server's end of the pipeline: from a round of contributions to new weights."""
+
+import numpy as np
+import torch
+
+from distac.algorithms.base import Context, ReplayOptions
+from distac.errors import InputError, RunError
+from distac.experience.batch import Batch, Transitions
+from distac.experience.replay import Replay
+from distac.experience.rollout import join
+from distac.experience.statistics import Statistics
+from distac.training.ledger import Ledger
+from distac.training.messages import Contribution, Job
+from distac.training.optimizer import Optimizer
+
+_MOST_BAD_GRADIENTS = 100  # in a row
+
+
+class Learner:
+    def __init__(self, job: Job, ledger: Ledger) -> None:
+        config = self.config = job.config
+        if config.device == "cuda" and not torch.cuda.is_available():
+            raise InputError("--device cuda needs a GPU and a CUDA build of torch. Use --device cpu.")
+        self.algorithm, self.ledger = job.algorithm, ledger
+        self.model = self.target = job.model(config.device)
+        if job.algorithm.traits.networks.targets:
+            self.target = job.model(config.device).requires_grad_(False)
+            self.target.normalizer = self.model.normalizer
+        self.optimizer = Optimizer(self.model.flat, config)
+        self.replay: Replay | None = None
+        self._rng = np.random.default_rng([config.seed, 0])
+        self._iterations = self._replayed_steps = self._bad_gradients = 0
+
+    def learn(self, contributions: list[Contribution], statistics: Statistics) -> None:
+        """Make one update. The statistics stand still throughout."""
+        before = self.optimizer.steps
+        if self.config.ship == "gradients":
+            self._apply_gradients([each for each in contributions if each.gradient is not None])
+        elif rollouts := {each.worker: each.rollout for each in contributions if each.rollout and each.samples}:
+            self.model.normalizer.use(statistics)
+            if isinstance(self.algorithm, ReplayOptions):
+                self.replay = self.replay or Replay(self.algorithm.replay_size, next(iter(rollouts.values())))
+                for worker, rollout in rollouts.items():
+                    self.replay.add(worker, rollout)
+                self._replayed_steps += sum(each.samples for each in contributions)
+                self._learn_from_replay(self.replay, self.algorithm, statistics.reward_scale)
+            else:
+                joined = join(list(rollouts.values()))
+                self._learn_from(Batch.of(joined, self.config.gamma, statistics.reward_scale, self.config.device))
+        self.ledger.end_round(updated=self.optimizer.steps > before)
+
+    def _apply_gradients(self, contributions: list[Contribution]) -> None:
+        """Average them by their sample counts, which gives the gradient of the joined batch, and take one step."""
+        if not contributions:
+            return
+        total, mean = sum(each.samples for each in contributions), self.model.flat.gradient.numpy()
+        for place, each in enumerate(contributions):
+            assert each.gradient is not None
+            if place == 0:
+                np.multiply(each.gradient, each.samples / total, out=mean)
+            else:
+                mean += each.gradient * (each.samples / total)
+            self.ledger.note(each.diagnostics)
+        self._step(tuple(self.model.flat.spans))
+
+    def _learn_from_replay(self, replay: Replay, options: ReplayOptions, reward_scale: float) -> None:
+        """The count follows from the steps collected alone, so the workers' number and speed do not change it."""
+        due = int(options.updates_per_step * (self._replayed_steps - options.learning_starts))
+        gamma, device = self.config.gamma, self.config.device
+        while self._iterations < due:
+            self._learn_from(replay.sample(options.batch_size, self._rng, gamma, reward_scale, device))
+
+    def _learn_from(self, batch: Batch | Transitions) -> None:
+        self._iterations += 1
+        flat = self.model.flat
+        for phase in self.algorithm.losses(self.model, batch, Context(self._rng, self.target, self._iterations)):
+            for group in phase.groups:
+                flat.gradient[flat.spans[group]].zero_()
+            flat.backward(phase.loss, phase.groups)
+            self.ledger.note({name: value.item() for name, value in phase.diagnostics.items()})
+            self._step(phase.groups)
+            if phase.target_step:
+                self.target.flat.weights.lerp_(flat.weights, phase.target_step)
+
+    def _step(self, groups: tuple[str, ...]) -> None:
+        share = 1 - self.ledger.spent_at_update if self.config.lr_decay == "linear" else 1.0
+        norm = self.optimizer.step(groups, share)
+        if norm is not None:
+            self._bad_gradients = 0
+            if groups != ("temperature",):
+                self.ledger.note({"gradient_norm": norm})
+            return
+        self.ledger.bad_gradients += 1
+        self._bad_gradients += 1
+        if self._bad_gradients >= _MOST_BAD_GRADIENTS:
+            raise RunError(f"{_MOST_BAD_GRADIENTS} gradients in a row were not finite. Try lower learning rates.")

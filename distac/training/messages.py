@@ -1,0 +1,92 @@
+"""What passes between the driver, the workers and the server. The driver reads this, so it imports no torch."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from distac.algorithms.base import Algorithm
+from distac.config import Config
+from distac.envs.interface import Spaces
+from distac.experience.rollout import Array, Rollout
+from distac.experience.statistics import Statistics
+
+if TYPE_CHECKING:
+    from distac.nets.model import Model
+
+
+class Snapshot(NamedTuple):
+    """All that an agent has learned."""
+
+    weights: Mapping[str, Array]
+    statistics: Statistics
+
+
+class Job(NamedTuple):
+    """What the server and each worker start from."""
+
+    config: Config
+    algorithm: Algorithm
+    spaces: Spaces
+    encoder: Callable[..., Any] | None = None  # the user's own
+    start: Snapshot | None = None
+
+    def model(self, device: str = "cpu") -> "Model":
+        from distac.nets.model import Model
+
+        model = Model(self.spaces, self.config, self.algorithm.traits.networks, self.encoder, device)
+        if self.start:
+            model.load_arrays(self.start.weights)
+        return model
+
+
+class Episodes(NamedTuple):
+    """The episodes that ended in a rollout, in order."""
+
+    returns: list[float]  # raw
+    lengths: list[int]
+    infos: list[list[float]]  # for each key of --log-info, its number in each episode; NaN where there was none
+
+
+class Tally(NamedTuple):
+    """What a rollout adds to the run's counts, whatever becomes of its gradient."""
+
+    steps: int
+    reward: float  # the raw sum
+    episodes: Episodes
+    statistics: Statistics | None
+    env_seconds: float
+
+
+class Contribution(NamedTuple):
+    """From a worker to the server."""
+
+    worker: int
+    sequence: int  # counts this worker's messages, so that a repeated one is applied once
+    version: int  # of the weights that it used
+    samples: int  # the steps behind the gradient or in the rollout
+    tally: Tally | None  # None when the rollout was counted before, and only its gradient is new
+    gradient: Array | None = None  # flat. None with a rollout, and before there are statistics to normalise by
+    rollout: Rollout | None = None
+    diagnostics: Mapping[str, float] = {}
+
+
+class Reply(NamedTuple):
+    """From the server to a worker."""
+
+    version: int
+    weights: Array  # flat; for a worker that ships rollouts, only those that it acts with
+    statistics: Statistics
+    steps: int  # of the whole run
+    stop: bool
+    again: bool = False  # compute the last rollout's gradient once more, with these weights
+    calls: tuple[bytes, ...] = ()  # the callback's new calls to the environments, pickled
+
+
+class Report(NamedTuple):
+    """From the server to the driver: what has happened since the last one, and the totals."""
+
+    rows: list[dict[str, float]]
+    episodes: list[tuple[Any, ...]]  # the rows of episodes.csv
+    totals: dict[str, Any]
+    spent: float  # the share of the budget
+    seconds_since_start: float | None  # since the first update
+    stopped: bool

@@ -1,0 +1,56 @@
+"""Clipping, then Adam or RMSprop, over the flat buffer.
+
+This calls torch's functional forms. Building a torch.optim optimiser would import the compiler, which takes a second.
+"""
+
+import math
+from typing import Any
+
+import torch
+from torch.optim.adam import adam
+from torch.optim.rmsprop import rmsprop
+
+from distac.config import Config
+from distac.nets.flat import Flat
+
+ADAM = {"beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
+RMSPROP = {"alpha": 0.99, "eps": 1e-5, "weight_decay": 0.0, "momentum": 0.0, "centered": False}
+
+
+class _Group:
+    def __init__(self, flat: Flat, name: str, rate: float) -> None:
+        self.weights, self.gradient, self.rate = flat.weights[flat.spans[name]], flat.gradient[flat.spans[name]], rate
+        self.mean, self.square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+        self.clock = torch.zeros((), device=self.weights.device)  # torch's own count, for Adam's bias correction
+        self.steps = 0
+
+
+class Optimizer:
+    def __init__(self, flat: Flat, config: Config) -> None:
+        self.config = config
+        self.groups = {
+            name: _Group(flat, name, config.critic_lr if name == "critic" else config.actor_lr) for name in flat.spans
+        }
+
+    @property
+    def steps(self) -> int:
+        """The critic's steps; the actor's, where there is no critic."""
+        return self.groups.get("critic", next(iter(self.groups.values()))).steps
+
+    def step(self, names: tuple[str, ...], rate_share: float = 1.0) -> float | None:
+        """Step these groups alone. Return their gradient's norm before clipping; None, and no step, if not finite."""
+        groups, limit = [self.groups[name] for name in names], self.config.max_grad_norm
+        norm = math.sqrt(sum(group.gradient.dot(group.gradient).item() for group in groups))
+        if not math.isfinite(norm):
+            return None
+        for group in groups:
+            if limit is not None and norm > limit:
+                group.gradient.mul_(limit / norm)
+            group.steps += 1
+            tensors, rate = ([group.weights], [group.gradient]), group.rate * rate_share
+            if self.config.optimizer == "adam":
+                state: Any = [group.mean], [group.square], [], [group.clock]
+                adam(*tensors, *state, fused=True, lr=rate, beta1=self.config.adam_beta1, **ADAM)  # type: ignore[arg-type]
+            else:
+                rmsprop(*tensors, [group.square], [], [], [group.clock], foreach=False, lr=rate, **RMSPROP)  # type: ignore[arg-type]
+        return norm
