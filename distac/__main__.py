@@ -1,0 +1,3 @@
+from distac.cli import main
+
+main()

@@ -1,0 +1,2 @@
+like: a2c
+defaults: {quorum: 1}

@@ -1,0 +1,8 @@
+loss: distac.algorithms.dqn:DQN
+least_batch: 16
+defaults:
+  {overlap: true, envs_per_worker: 1, rollout: 1, hidden: [128, 128], activation: relu, max_grad_norm: 10,
+   critic_lr: 0.001, batch_size: 128, updates_per_step: 0.25}
+images: {hidden: [], replay_size: 100_000, critic_lr: 0.0001, batch_size: 32, target_every: 250}
+environments:
+  CartPole-v1: {target_return: 475, steps: 500_000}

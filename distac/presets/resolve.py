@@ -1,0 +1,167 @@
+"""From what the user gave to every option of a run.
+
+An option comes from the flag or keyword, else from the config file, else from the run that this one starts from, else
+from the preset for this algorithm and environment, else from the defaults for its kind of spaces.
+"""
+
+import dataclasses
+import math
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium.envs.registration import EnvSpec
+
+from distac.algorithms.base import Algorithm, ReplayOptions
+from distac.config import BUDGETS, Config
+from distac.envs.backends import choose_backend
+from distac.envs.interface import Spaces
+from distac.envs.recipe import Recipe, find_env
+from distac.errors import InputError, suggest
+from distac.locate import has_path, import_path, locate
+from distac.machine import usable_cores
+from distac.nets.architecture import ENCODERS
+from distac.options import build, flag, options_of
+from distac.presets import checks
+from distac.presets.catalog import find_method, names, packages
+from distac.runs.environment import UNRECORDED, recordable
+from distac.runs.saved import read_description, read_snapshot
+from distac.training.messages import Job
+
+DEFAULT_STEPS = 1_000_000
+_LAG_PER_ROUND = 8
+_TUNED_UPDATES_PER_ROUND = 2  # the settings were tuned on two workers
+_WIDE = 512  # the layer width from which a GPU is taken to pay
+_INHERITED = (*checks.NETWORK, "frame_stack", "frame_size", "ignore_keys")
+
+
+class Request:
+    """What the user gave, with everything that it names found and imported."""
+
+    def __init__(self, from_file: dict[str, Any], direct: dict[str, Any]) -> None:
+        self.method = find_method((from_file | direct).get("algorithm", "a3c"))
+        self._options = options_of(Config) | options_of(self.method.loss)
+        self.given = self._spelt_out(from_file) | self._spelt_out(direct)
+        self.given.pop("algorithm", None)
+        env, wrappers = self.given.pop("env", "CartPole-v1"), self.given.pop("wrappers", None) or ()
+        wrappers = wrappers if isinstance(wrappers, list | tuple) else [wrappers]
+        encoder = self.given.pop("encoder", None)
+        self.given = {name: self._options[name].parse(value) for name, value in self.given.items()}
+        self.given.setdefault("seed", secrets.randbelow(1_000_000))
+
+        self.inherited: dict[str, Any] = {}
+        self.source = self.start = None
+        if run := self.given.get("init_from"):
+            self.source, self.start = read_description(run), read_snapshot(run)
+            self.inherited = {name: getattr(self.source.config, name) for name in _INHERITED}
+            encoder = self.source.config.encoder if encoder is None else encoder
+
+        kwargs = self.given.get("env_kwargs", {})
+        for part in (env, encoder, *wrappers, *kwargs.values()):
+            if isinstance(part, str) and (part == UNRECORDED or (not has_path(part) and part not in kwargs.values())):
+                raise InputError(f"{part} stands for something that its run could not record: give it again.")
+        self.encoder = None if encoder is None or encoder in ENCODERS else self._find_encoder(encoder)
+        self._recipe = dataclasses.replace(find_env(env), kwargs=kwargs, wrappers=tuple(map(locate, wrappers)))
+        self._recipe.check()
+        self.known = self._recipe.package in packages()
+        self.given |= {
+            "algorithm": self.method.name,
+            "env": self._recipe.name,
+            "env_kwargs": {key: recordable(value) for key, value in kwargs.items()},
+            "wrappers": tuple(map(import_path, wrappers)),
+        }
+        if encoder is not None:
+            self.given["encoder"] = import_path(encoder)
+
+        # The driver makes no environment, so the spaces are not known yet. All but the network's settings are.
+        self.config, _ = self.resolve(None)
+        self.recipe = self._recipe_for(self.config)
+
+    def job(self, spaces: Spaces) -> Job:
+        return Job(*self.resolve(spaces), spaces, self.encoder, self.start)
+
+    def resolve(self, spaces: Spaces | None) -> tuple[Config, Algorithm]:
+        values = self._suggested(spaces) | self.inherited
+        if any(self.given.get(budget) for budget in BUDGETS):
+            values |= dict.fromkeys((*BUDGETS, "target_return"))
+        config = build(Config, values | self.given)
+        derived = self._derived(config)
+        config = dataclasses.replace(config, **{name: derived[name] for name in derived.keys() - self.given.keys()})
+        if config.device == "auto" and not _gpu_pays(config, spaces):
+            config = dataclasses.replace(config, device="cpu")
+        config = dataclasses.replace(config, env_backend=choose_backend(self._recipe_for(config), config))  # type: ignore[arg-type]
+        algorithm: Algorithm = build(self.method.loss, values | self.given)
+
+        checks.check_options(config, algorithm)
+        if self.source:
+            checks.check_source(config, algorithm, spaces, self.source)
+        if spaces:
+            checks.check_spaces(config, algorithm, spaces)
+        return config, algorithm
+
+    def _suggested(self, spaces: Spaces | None) -> dict[str, Any]:
+        settings, traits = self.method.settings, self.method.loss.traits
+        values: dict[str, Any] = {"workers": usable_cores(), "steps": DEFAULT_STEPS}
+        values |= {"ship": "gradients" if traits.one_pass else "rollouts"}
+        values |= {"rollout": "episode"} if traits.whole_episodes else {}
+        kinds = ["defaults"]
+        if spaces:
+            kinds += ["continuous" if spaces.actions.continuous else "discrete"]
+            kinds += ["images"] if spaces.observations.images else []
+        kinds += ["memory"] if (self.inherited | self.given).get("memory") else []
+        for kind in kinds:
+            values |= settings.get(kind, {})
+        values |= packages().get(self._recipe.package, {"envs_per_worker": 1})
+        if self.given.get("preset", True) and isinstance(self._recipe.source, EnvSpec):
+            values |= settings.get("environments", {}).get(self._recipe.source.id, {})
+        return values
+
+    def _derived(self, config: Config) -> dict[str, Any]:
+        """The defaults that follow from other options."""
+        derived: dict[str, Any] = {"max_lag": _LAG_PER_ROUND * config.updates_per_round}
+        if config.memory:
+            derived["shared"] = True
+        if config.rollout != "episode":
+            copies = config.envs_per_worker * config.quorum_size
+            derived["rollout"] = max(config.rollout, math.ceil(self.method.settings.get("least_batch", 0) / copies))
+        # Stale gradients go on pushing the way that the weights have already gone, so more lag needs smaller steps.
+        if config.updates_per_round > _TUNED_UPDATES_PER_ROUND and not issubclass(self.method.loss, ReplayOptions):
+            share = _TUNED_UPDATES_PER_ROUND / config.updates_per_round
+            derived |= {name: float(f"{getattr(config, name) * share:.3g}") for name in ("actor_lr", "critic_lr")}
+        return derived
+
+    def _recipe_for(self, config: Config) -> Recipe:
+        return dataclasses.replace(self._recipe, frame_stack=config.frame_stack, frame_size=config.frame_size)
+
+    def _spelt_out(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Turn `no_normalize=True` into `normalize=False`, and refuse a name that is no option."""
+        options = {}
+        for name, value in given.items():
+            if name.startswith("no_") and (option := self._options.get(name[3:])) and option.kind is bool:
+                name, value = option.name, not option.parse(value)
+            if name not in self._options:
+                raise unknown_option(name, self.method.name, self._options)
+            options[name] = value
+        return options
+
+    @staticmethod
+    def _find_encoder(encoder: Any) -> Any:
+        if isinstance(encoder, str) and ":" not in encoder:
+            hint = suggest(encoder, ENCODERS)
+            raise InputError(f"--encoder takes {', '.join(ENCODERS)} or an import path, not {encoder}.{hint}")
+        factory = locate(encoder)
+        if not callable(factory) or (hasattr(factory, "state_dict") and not isinstance(factory, type)):
+            raise InputError("The encoder must be a class or a function that takes a space and makes a torch module.")
+        return factory
+
+
+def unknown_option(name: str, algorithm: str, options: Mapping[str, Any]) -> InputError:
+    if owners := [other for other in names() if name in options_of(find_method(other).loss)]:
+        return InputError(f"{flag(name)} is an option of {', '.join(owners)}, but not of {algorithm}.")
+    spellings = [flag(each) for each in (*options, "config", "no_normalize", "no_preset")]
+    return InputError(f"There is no option {flag(name)}.{suggest(flag(name), spellings)}")
+
+
+def _gpu_pays(config: Config, spaces: Spaces | None) -> bool:
+    large = (spaces is not None and spaces.observations.images) or max(config.hidden, default=0) >= _WIDE
+    return config.ship == "rollouts" and bool(large)

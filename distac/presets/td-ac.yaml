@@ -1,0 +1,2 @@
+like: a2c
+defaults: {gae_lambda: 0}

@@ -1,0 +1,2 @@
+like: sac
+loss: distac.algorithms.td3:TD3

@@ -1,0 +1,1 @@
+"""Where the workers and the server run: in this process or on Ray."""
