@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from distac.errors import InputError, RunError
+from distac.machine import usable_cores
 
 _LONGEST_FOLDER = 32  # Ray adds about 70 bytes for its sockets, whose paths must fit in 104
 _SETTINGS = {
@@ -63,6 +64,7 @@ def _started(cpus: int, verbose: bool) -> Iterator[Connection]:
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     home = {"HOME": str(folder), "USERPROFILE": str(folder), "PYTHONUSERBASE": site.getuserbase()}
     shared = _SETTINGS | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    shared["RAY_worker_maximum_startup_concurrency"] = str(usable_cores() + 1)  # a worker a core, and the server
     checkout = Path(__file__).parents[2]
     paths = [] if checkout.name.endswith("-packages") else [str(checkout)]
     home["PYTHONPATH"] = os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), *paths])

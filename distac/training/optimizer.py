@@ -13,8 +13,8 @@ from torch.optim.rmsprop import rmsprop
 from distac.config import Config
 from distac.nets.flat import Flat
 
-ADAM = {"beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
-RMSPROP = {"alpha": 0.99, "eps": 1e-5, "weight_decay": 0.0, "momentum": 0.0, "centered": False}
+ADAM: dict[str, Any] = {"beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0, "amsgrad": False, "maximize": False}
+RMSPROP: dict[str, Any] = {"alpha": 0.99, "eps": 1e-5, "weight_decay": 0.0, "momentum": 0.0, "centered": False}
 
 
 class _Group:
@@ -47,10 +47,10 @@ class Optimizer:
             if limit is not None and norm > limit:
                 group.gradient.mul_(limit / norm)
             group.steps += 1
-            tensors, rate = ([group.weights], [group.gradient]), group.rate * rate_share
+            weights, gradient, rate = [group.weights], [group.gradient], group.rate * rate_share
+            square, clock, beta1 = [group.square], [group.clock], self.config.adam_beta1
             if self.config.optimizer == "adam":
-                state: Any = [group.mean], [group.square], [], [group.clock]
-                adam(*tensors, *state, fused=True, lr=rate, beta1=self.config.adam_beta1, **ADAM)  # type: ignore[arg-type]
+                adam(weights, gradient, [group.mean], square, [], clock, fused=True, lr=rate, beta1=beta1, **ADAM)
             else:
-                rmsprop(*tensors, [group.square], [], [], [group.clock], foreach=False, lr=rate, **RMSPROP)  # type: ignore[arg-type]
+                rmsprop(weights, gradient, square, [], [], clock, foreach=False, lr=rate, **RMSPROP)
         return norm
