@@ -27,7 +27,9 @@ class ActionLayout:
         self.continuous = sum(box.low.size for box in boxes)
         if not self.sizes and not self.continuous:
             raise InputError("The action space is empty: the agent could do nothing.")
-        self.bounded = all(_real(box.low).all() and _real(box.high).all() for box in boxes)
+        bounds = [np.zeros((2, 0), bool), *(_real(np.stack([box.low.ravel(), box.high.ravel()])) for box in boxes)]
+        self.has_bound = np.concatenate(bounds, 1)  # [2, continuous]: below, and above
+        self.bounded = bool(self.has_bound.all())
         # [choices, the most options of any]: False where a choice has fewer
         self.options = np.arange(max(self.sizes, default=0)) < np.array(self.sizes, int)[:, None]
         self._decoders = list(self._make_decoders())

@@ -22,6 +22,10 @@ AGREED = {
     "CartPole-v1": ("vector", 8),
     "Pendulum-v1": ("envpool", 8),
     "Acrobot-v1": ("envpool", 4),
+    "MountainCar-v0": ("envpool", 16),
+    "MountainCarContinuous-v0": ("envpool", 16),
+    "Hopper-v5": ("envpool", 4),
+    "HalfCheetah-v5": ("envpool", 4),
 }
 _ALE_ARGUMENTS = {"game", "obs_type", "frameskip", "repeat_action_probability", "full_action_space"}
 _ALE_ARGUMENTS |= {"max_num_frames_per_episode"}
@@ -58,7 +62,10 @@ def open_envs(recipe: Recipe, config: Config, worker: int) -> Envs:
     assert isinstance(recipe.source, EnvSpec)
     if config.env_backend == "envpool":
         pool = _envpool(recipe.source, count, seed)
-        return Vector(pool, Spaces.of(pool.observation_space, pool.action_space), count, pool.reset())
+        actions = pool.action_space
+        if isinstance(actions, gymnasium.spaces.Box):  # EnvPool's are float64 for MuJoCo, and Gymnasium's float32
+            actions = gymnasium.spaces.Box(actions.low.astype(np.float32), actions.high.astype(np.float32))
+        return Vector(pool, Spaces.of(pool.observation_space, actions), count, pool.reset())
     simulator = _ale(recipe, count) if config.env_backend == "ale" else _native(recipe, recipe.source, count)
     spaces = Spaces.of(simulator.single_observation_space, simulator.single_action_space, config.ignore_keys)
     return Vector(simulator, spaces, count, simulator.reset(seed=seed))

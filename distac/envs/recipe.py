@@ -59,7 +59,10 @@ class Recipe:
             env = gymnasium.make(self.source, **{"disable_env_checker": True, **kwargs})
         for wrapper in self.wrappers:
             env = wrapper(env)
-        return gymnasium.wrappers.FrameStackObservation(env, self.frame_stack) if self.frame_stack > 1 else env
+        if self.frame_stack == 1:
+            return env
+        padding = "zero" if self.atari_frames else "reset"  # ALE's vector environment starts from black frames
+        return gymnasium.wrappers.FrameStackObservation(env, self.frame_stack, padding_type=padding)
 
     def _make_atari(self, spec: EnvSpec, kwargs: dict[str, Any]) -> Env:
         import ale_py

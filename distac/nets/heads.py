@@ -1,5 +1,6 @@
 """From an actor's outputs to its distribution, and the noise with which each kind explores."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from distac.nets.distributions import Categorical, Deterministic, Gaussian, Mixe
 
 MASKED = -1e30  # the logit of a forbidden option: finite, so that 0 * log(0) is 0
 _RANDOM_PICK = 1e20  # noise that drowns any Q value, but not the mask
+_REACH = 1.1  # of a Gaussian's mean: a little past a bound, so that the bound itself can be the best action
+_FIRST_STD = 0.5  # at 1, so many samples are clipped that the best mean lies at a bound even if the best action does not
 _LOG_STD_RANGE = (-20.0, 2.0)
 
 
@@ -22,8 +25,9 @@ class Head(nn.Module):
         self._logits = actions.options.size
         self.size = self._logits + self._numbers * (2 if kind == "squashed" else 1)
         if kind == "stochastic" and self._numbers:
-            self.log_std = nn.Parameter(torch.zeros(self._numbers))
-        self._uneven = not actions.options.all()
+            self.log_std = nn.Parameter(torch.full((self._numbers,), math.log(_FIRST_STD)))
+        self._uneven, self._bounded = not actions.options.all(), actions.bounded
+        self.has_bound = nn.Buffer(torch.from_numpy(actions.has_bound), persistent=False)
         self.exists = nn.Buffer(torch.from_numpy(actions.options), persistent=False)
 
     def forward(self, outputs: Tensor, mask: Tensor | None, shape: tuple[int, ...] = (-1,)) -> Any:
@@ -36,8 +40,15 @@ class Head(nn.Module):
         if self.kind == "squashed":
             mean, log_std = numbers.chunk(2, -1)
             return Squashed(mean, log_std.clamp(*_LOG_STD_RANGE))
-        gaussian = Gaussian(numbers, self.log_std)
+        gaussian = Gaussian(self._mean(numbers), self.log_std)
         return Mixed(self._choices(outputs[:, : self._logits], mask, shape), gaussian) if self._logits else gaussian
+
+    def _mean(self, outputs: Tensor) -> Tensor:
+        """Keep the mean near the bounds. Far outside, every sample is clipped alike, and nothing pulls it back."""
+        if self._bounded:
+            return _REACH * outputs.tanh()
+        below, above = self.has_bound
+        return _REACH * outputs.tanh().where(below.where(outputs < 0, above), outputs)
 
     def _choices(self, outputs: Tensor, mask: Tensor | None, shape: tuple[int, ...]) -> Categorical:
         logits = outputs.view(*shape, *self._options)

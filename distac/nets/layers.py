@@ -41,8 +41,8 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"tanh": tanh, "relu": torc
 
 
 def initialized(layer: Any, gain: float = math.sqrt(2)) -> Any:
+    """Orthogonal weights. Biases keep torch's random start: at zero, a constant input would leave every ReLU dead."""
     nn.init.orthogonal_(layer.weight, gain)
-    nn.init.zeros_(layer.bias)
     return layer
 
 
@@ -61,6 +61,7 @@ class Dense(nn.Module):
         self._layers: list[tuple[Any, Any, Callable[[Tensor], Tensor] | None]]
         self._layers = [(layer.weight, layer.bias, ACTIVATIONS[activation]) for layer in self.hidden]
         if self.output is not None:
+            nn.init.zeros_(self.output.bias)
             self._layers.append((self.output.weight, self.output.bias, None))
 
     def forward(self, x: Tensor) -> Tensor:

@@ -1,8 +1,9 @@
 loss: distac.algorithms.a2c:A2C
 least_batch: 32
-defaults: {quorum: all, envs_per_worker: 16, rollout: 8, actor_lr: 0.002, critic_lr: 0.003, adam_beta1: 0.5}
-discrete: {entropy: 0.002}
+defaults: {quorum: all, envs_per_worker: 16, rollout: 8, actor_lr: 0.002, critic_lr: 0.003, adam_beta1: 0.5, entropy: 0.002}
+continuous: {activation: relu, actor_lr: 0.001, critic_lr: 0.005}
 images: {shared: true, activation: relu, hidden: [], actor_lr: 0.0005, critic_lr: 0.0005}
 memory: {rollout: 16, hidden: [64]}
 environments:
-  CartPole-v1: {target_return: 475, steps: 1_000_000}
+  CartPole-v1: {target_return: 475, steps: 1_000_000, copies: 32, actor_lr: 0.002, critic_lr: 0.006, adam_beta1: 0}
+  Pendulum-v1: {steps: 800_000, copies: 32, gamma: 0.95, lr_decay: linear, actor_lr: 0.0015}

@@ -6,6 +6,8 @@ least_batch: the default rollout grows until an update has this many steps
 defaults: options for any environment
 discrete, continuous, images, memory: options for runs of that kind, applied in that order
 environments: options tuned for single environments, by id; --no-preset skips these
+
+Among options, `copies` stands for the environment copies of all workers together.
 """
 
 import dataclasses

@@ -114,6 +114,8 @@ class Request:
         values |= packages().get(self._recipe.package, {"envs_per_worker": 1})
         if self.given.get("preset", True) and isinstance(self._recipe.source, EnvSpec):
             values |= settings.get("environments", {}).get(self._recipe.source.id, {})
+        if "copies" in values:
+            values["envs_per_worker"] = math.ceil(values["copies"] / (values | self.given)["workers"])
         return values
 
     def _derived(self, config: Config) -> dict[str, Any]:

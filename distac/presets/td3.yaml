@@ -1,2 +1,3 @@
 like: sac
 loss: distac.algorithms.td3:TD3
+defaults: {actor_lr: 0.0003}

@@ -13,12 +13,13 @@ from distac.runs.saved import write_atomically
 
 METRICS = "metrics.csv"
 _AXES = ("steps", "seconds", "updates", "episodes")
+_FLUSH_SECONDS = 0.5  # tensorboardX syncs to disk at each flush
 
 
 class Curves:
     def __init__(self, folder: Path) -> None:
         self._file = folder / METRICS
-        self._columns = list(_AXES)
+        self._columns, self._flushed = list(_AXES), 0.0
         write_atomically(self._file, self._text([], header=True).encode())
         self._tensorboard = _import_tensorboard()
         # Not SummaryWriter, whose `flush` leaves events in a queue and whose thread takes one scalar at a time.
@@ -41,7 +42,9 @@ class Curves:
                 if name not in _AXES:
                     event.summary.value.add(tag=name, simple_value=value)
             self._events.write_event(event)
-        self._events.flush()
+        if time.monotonic() >= self._flushed + _FLUSH_SECONDS:
+            self._events.flush()
+            self._flushed = time.monotonic()
 
     def close(self) -> None:
         self._events.close()
