@@ -6,11 +6,14 @@ import importlib.util
 import operator
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from distac.errors import InputError, suggest
+
+_OWN_NAME = "distac_file_"
 
 
 def locate(path: Any) -> Any:
@@ -32,21 +35,35 @@ def load_module(source: str) -> ModuleType:
     try:
         if source.endswith(".py"):
             return _load_file(Path(source).expanduser().resolve())
-        _search(Path.cwd())
+        search_in(Path.cwd())
         return importlib.import_module(source)
     except ImportError as error:
         raise InputError(f"Could not import {source}: {error}.") from None
 
 
 def import_path(thing: Any) -> str:
-    """The path by which a later process finds `thing`, from any folder; `<its name>` where there is none."""
+    """The path by which a later process finds `thing`; `<its name>` where there is none."""
     if isinstance(thing, str):
         source, _, name = thing.rpartition(":")
-        return f"{_source_of(load_module(source))}:{name}" if source and has_path(thing) else thing
+        return f"{Path(source).expanduser().resolve()}:{name}" if source.endswith(".py") else thing
     module, name = sys.modules.get(getattr(thing, "__module__", "")), getattr(thing, "__qualname__", "")
     if module is None or getattr(module, name, None) is not thing or not _safe_to_import(module):
         return f"<{getattr(thing, '__name__', type(thing).__name__).strip('<>')}>"
-    return f"{_source_of(module)}:{name}"
+    by_file = module.__name__ == "__main__" or module.__name__.startswith(_OWN_NAME)
+    return f"{module.__file__ if by_file else module.__name__}:{name}"
+
+
+def import_roots(paths: Iterable[str]) -> list[str]:
+    """The folders from which the user's own modules among these import paths were imported."""
+    packages = (sys.modules.get(path.partition(":")[0].partition(".")[0]) for path in paths if ":" in path)
+    files = (users_file(package) for package in packages if package)
+    return sorted({str(file.parents[file.name == "__init__.py"]) for file in files if file})
+
+
+def search_in(folder: str | Path) -> None:
+    """Let imports look in this folder too, after every other."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
 
 
 def has_path(name: str) -> bool:
@@ -62,11 +79,6 @@ def users_file(module: ModuleType) -> Path | None:
     if package in sys.stdlib_module_names or package == "distac":
         return None
     return None if {"site-packages", "dist-packages"} & set(Path(file).parts) else Path(file)
-
-
-def _source_of(module: ModuleType) -> str:
-    file = users_file(module)
-    return str(file) if file else module.__name__
 
 
 def _safe_to_import(module: ModuleType) -> bool:
@@ -85,7 +97,7 @@ def _load_file(file: Path) -> ModuleType:
     while (root / "__init__.py").is_file():
         names.insert(0, root.name)
         root = root.parent
-    _search(root)
+    search_in(root)
     importlib.invalidate_caches()
     name = ".".join(names)
     top = importlib.util.find_spec(names[0]) if all(map(str.isidentifier, names)) else None
@@ -98,7 +110,7 @@ def _load_under_own_name(file: Path) -> ModuleType:
     """For a file whose name is no identifier, or is taken by another module. Its code travels to workers by value."""
     import cloudpickle
 
-    name = f"distac_file_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
+    name = f"{_OWN_NAME}{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, file)
         assert spec and spec.loader
@@ -110,8 +122,3 @@ def _load_under_own_name(file: Path) -> ModuleType:
             raise
         cloudpickle.register_pickle_by_value(module)
     return sys.modules[name]
-
-
-def _search(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))

@@ -14,7 +14,9 @@ from distac.nets.distributions import Categorical, Deterministic, Gaussian, Mixe
 MASKED = -1e30  # the logit of a forbidden option: finite, so that 0 * log(0) is 0
 _RANDOM_PICK = 1e20  # noise that drowns any Q value, but not the mask
 _REACH = 1.1  # of a Gaussian's mean: a little past a bound, so that the bound itself can be the best action
-_FIRST_STD = 0.5  # at 1, so many samples are clipped that the best mean lies at a bound even if the best action does not
+_FIRST_STD = (
+    0.5  # at 1, so many samples are clipped that the best mean lies at a bound even if the best action does not
+)
 _LOG_STD_RANGE = (-20.0, 2.0)
 
 

@@ -54,6 +54,7 @@ class Request:
         if run := self.given.get("init_from"):
             self.source, self.start = read_description(run), read_snapshot(run)
             self.inherited = {name: getattr(self.source.config, name) for name in _INHERITED}
+            self.source.make_importable()
             encoder = self.source.config.encoder if encoder is None else encoder
 
         kwargs = self.given.get("env_kwargs", {})

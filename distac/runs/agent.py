@@ -25,12 +25,13 @@ class Agent:
 
     def __init__(self, run: str | os.PathLike[str], encoder: Any = None, env: Any = None) -> None:
         self.description = read_description(run)
-        self.config, architecture, self.spaces, _ = self.description
+        self.config, architecture, self.spaces, *_ = self.description
         self.observation_space, self.action_space = self.spaces.observations.space, self.spaces.actions.space
         self.env = env  # what `evaluate` uses in place of the recorded one
         if encoder is None and self.config.encoder not in ENCODERS:
             if not has_path(self.config.encoder):
                 raise InputError(f"The run could not record {self.config.encoder}: give it to `load` as encoder=.")
+            self.description.make_importable()
             encoder = self.config.encoder
         self.model = Model(self.spaces, self.config, architecture, locate(encoder)).requires_grad_(False)
         weights, self.statistics = read_snapshot(run)

@@ -11,8 +11,9 @@ from gymnasium.envs.registration import EnvSpec
 from distac.config import Config
 from distac.envs.recipe import Recipe, find_env
 from distac.errors import InputError
-from distac.locate import has_path, import_path, locate
+from distac.locate import has_path, import_path, import_roots, locate
 from distac.runs.saved import Description
+from distac.training.messages import Job
 
 UNRECORDED = "<object>"  # stands in a run's config for an argument that JSON cannot hold
 
@@ -36,7 +37,13 @@ def unrecorded(config: Config) -> list[str]:
     return parts + [f"the argument {key}" for key, value in config.env_kwargs.items() if value == UNRECORDED]
 
 
-def registration_of(recipe: Recipe) -> dict[str, Any] | None:
+def describe(job: Job, recipe: Recipe) -> Description:
+    config, registration = job.config, _registration_of(recipe)
+    paths = [config.env, config.encoder, *config.wrappers, registration["entry_point"] if registration else ""]
+    return Description(config, job.algorithm.traits.networks, job.spaces, registration, import_roots(paths))
+
+
+def _registration_of(recipe: Recipe) -> dict[str, Any] | None:
     """What registers the environment's id in a process that has not run the user's script or imported its package."""
     spec = recipe.source
     if not isinstance(spec, EnvSpec) or spec.additional_wrappers or ":" in recipe.name:
@@ -59,6 +66,7 @@ def recipe_of(description: Description, env: Any = None, env_kwargs: Mapping[str
             f"The run could not record {', '.join(missing)}. Name the environment with --env, "
             "or in Python give `evaluate` one that you have made."
         )
+    description.make_importable()
     recipe = _find_own(description) if env is None else find_env(env)
     wrappers = tuple(map(locate, config.wrappers))
     recipe = Recipe(recipe.name, recipe.source, kwargs, wrappers, config.frame_stack, config.frame_size)
@@ -68,9 +76,13 @@ def recipe_of(description: Description, env: Any = None, env_kwargs: Mapping[str
 
 def _find_own(description: Description) -> Recipe:
     name, registration = description.config.env, description.registration
-    if registration is None or name in gymnasium.registry:
+    try:
         return find_env(name)
-    creator = locate(registration["entry_point"])  # importing its package often registers the id
-    if name in gymnasium.registry:
-        return find_env(name)
+    except InputError as unknown:
+        if registration is None:
+            raise
+        try:
+            creator = locate(registration["entry_point"])
+        except (InputError, gymnasium.error.DependencyNotInstalled) as absent:
+            raise InputError(f"{unknown} ({absent})") from None
     return Recipe(name, EnvSpec(name, **{**registration, "entry_point": creator}))

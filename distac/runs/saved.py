@@ -14,6 +14,7 @@ from distac.envs.interface import Spaces
 from distac.envs.spaces import from_json, to_json
 from distac.errors import InputError
 from distac.experience.statistics import Statistics
+from distac.locate import search_in
 from distac.nets.architecture import Architecture
 from distac.options import build
 from distac.training.messages import Snapshot
@@ -28,18 +29,24 @@ class Description(NamedTuple):
     architecture: Architecture
     spaces: Spaces
     registration: dict[str, Any] | None  # how to register the environment's id, if Gymnasium does not
+    import_roots: list[str]  # where the user's modules were
+
+    def make_importable(self) -> None:
+        for folder in self.import_roots:
+            search_in(folder)
 
 
 def write_description(folder: Path, description: Description) -> None:
-    config, architecture, spaces, registration = description
+    config, architecture, spaces, registration, import_roots = description
     record = {
         "format": FORMAT,
-        "config": dataclasses.asdict(config),
+        "config": dataclasses.asdict(config) | {"out": None},  # the folder may move
         "architecture": architecture._asdict(),
         "observation_space": to_json(spaces.observations.space),
         "action_space": to_json(spaces.actions.space),
         "masked": spaces.masked,
         "registration": registration,
+        "import_roots": import_roots,
     }
     write_atomically(folder / DESCRIPTION, json.dumps(record, indent=1).encode())
 
@@ -61,7 +68,7 @@ def read_description(run: str | os.PathLike[str]) -> Description:
         spaces = Spaces.of(from_json(record["observation_space"]), from_json(record["action_space"]))
         spaces = dataclasses.replace(spaces, masked=record["masked"])
         config, architecture = build(Config, record["config"]), Architecture(**record["architecture"])
-        return Description(config, architecture, spaces, record["registration"])
+        return Description(config, architecture, spaces, record["registration"], record["import_roots"])
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:

@@ -14,9 +14,9 @@ from distac.errors import InputError
 from distac.locate import has_path
 from distac.machine import usable_cores
 from distac.presets.resolve import Request
-from distac.runs.environment import registration_of, unrecorded
+from distac.runs.environment import describe, unrecorded
 from distac.runs.folder import RunFolder, check_free, options_of_run
-from distac.runs.saved import Description, write_snapshot
+from distac.runs.saved import write_snapshot
 from distac.runtime.callback import Callback, Progress
 from distac.runtime.console import Console
 from distac.runtime.interface import Runtime
@@ -86,8 +86,7 @@ class Driver:
     def _train(self, runtime: Runtime, job: Job) -> None:
         self.interrupts.defer()
         options = options_of_run(job.config, job.algorithm)
-        networks, registration = job.algorithm.traits.networks, registration_of(self.request.recipe)
-        folder = RunFolder(Description(job.config, networks, job.spaces, registration), options)
+        folder = RunFolder(describe(job, self.request.recipe), options)
         progress, outcome = Progress(options, folder.path, runtime), "failed"
         try:
             self._announce(folder.path)

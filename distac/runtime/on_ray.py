@@ -158,7 +158,7 @@ def _as_distac_errors() -> Iterator[None]:
         raise error.cause if isinstance(error.cause, DistacError) else RunError(str(error)) from None
     except ray.exceptions.RayError as error:
         role = "The parameter server" if "ParameterServer" in str(error) else "A worker"
-        cause = "was ended by Ray, for lack of memory" if "memory usage" in str(error).lower() else "died"
+        cause = "was ended for lack of memory" if isinstance(error, ray.exceptions.OutOfMemoryError) else "died"
         raise RunError(f"{role}'s process {cause}. If its own code crashed, --local shows where.") from error
 
 

@@ -32,7 +32,9 @@ class Case:
         self.batch = Batch.of(self.rollout, GAMMA, 1.0)
         self.rng = np.random.default_rng(0)
         batch = self.batch.transitions() if hasattr(job.algorithm, "replay_size") else self.batch
-        self.phases = list(job.algorithm.losses(self.model, batch, Context(copy.deepcopy(self.rng), self.target, iteration)))
+        self.phases = list(
+            job.algorithm.losses(self.model, batch, Context(copy.deepcopy(self.rng), self.target, iteration))
+        )
 
         self.steps = range(len(self.rollout.valid))
         self.s = [(observation,) for observation in self.batch.observations[0]]
@@ -76,7 +78,9 @@ class Case:
         flat.backward(phase.loss, phase.groups)
         for name, span in flat.spans.items():
             if name in groups:
-                gradients = torch.autograd.grad(literal, flat.parameters[name], retain_graph=True, materialize_grads=True)
+                gradients = torch.autograd.grad(
+                    literal, flat.parameters[name], retain_graph=True, materialize_grads=True
+                )
                 expected = torch.cat([gradient.ravel() for gradient in gradients])
                 assert expected.abs().max() > 0
                 torch.testing.assert_close(flat.gradient[span], expected, rtol=1e-3, atol=1e-4)

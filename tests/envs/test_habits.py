@@ -89,11 +89,9 @@ def test_a_mask_that_allows_nothing(train):
         train("a3c", Stuck)
 
 
-@pytest.mark.parametrize(
-    ("fault", "words"), [("observation", r"observation\[1\] is NaN"), ("reward", "reward is inf")]
-)
+@pytest.mark.parametrize(("fault", "words"), [("observation", r"observation\[1\] is NaN"), ("reward", "reward is inf")])
 def test_a_value_that_is_not_finite_ends_the_run_and_keeps_the_weights(train, tmp_path, fault, words):
-    with pytest.raises(distac.RunError, match=rf"toys.py:Faulty, the {words}, at step 40 "):
+    with pytest.raises(distac.RunError, match=rf"tests.toys:Faulty, the {words}, at step 40 "):
         train("a2c", toys.Faulty, env_kwargs={"fault": fault}, rollout=6, out="run")
     summary = json.loads((tmp_path / "run/summary.json").read_text())
     assert (summary["outcome"], summary["updates"]) == ("failed", 6)

@@ -17,7 +17,9 @@ from tests import toys
 shapes = st.lists(st.integers(1, 3), max_size=2).map(tuple)
 BOUNDS = [(-1, 1), (100, 200), (-np.inf, np.inf), (0, np.inf), (-np.inf, -5), (0.1, 0.1), (-3.4e38, 3.4e38)]
 leaves = st.one_of(
-    st.builds(lambda b, shape, dtype: spaces.Box(*b, shape, dtype), st.sampled_from(BOUNDS), shapes, st.just(np.float64)),
+    st.builds(
+        lambda b, shape, dtype: spaces.Box(*b, shape, dtype), st.sampled_from(BOUNDS), shapes, st.just(np.float64)
+    ),
     st.builds(spaces.Box, st.just(0), st.just(1), shapes, st.sampled_from([np.float32, np.uint8, np.int64, bool])),
     st.builds(spaces.Discrete, st.integers(1, 4), start=st.integers(-3, 3), dtype=st.sampled_from([np.int8, np.int64])),
     st.builds(spaces.MultiBinary, st.sampled_from([1, 3, (2, 2)])),
