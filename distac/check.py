@@ -41,7 +41,7 @@ def check(request: Request) -> Iterator[str]:
     yield f"Actions        {job.spaces.actions.space}" + (", with masks" if job.spaces.masked else "")
     yield f"Network        {_describe_network(job)}; {len(model.flat.weights):,} parameters, for {job.config.algorithm}"
     yield f"A step         {env_seconds * 1e6:,.1f} us a copy, on the {job.config.env_backend} backend"
-    yield f"Acting         {network_seconds * 1e6:,.1f} us for a worker's {job.config.envs_per_worker} copies"
+    yield f"Acting         {network_seconds * 1e6:,.1f} us for a batch of {job.config.envs_per_worker}"
     # Enough copies that stepping them takes a few times as long as choosing their actions.
     copies = min(_MOST_COPIES, 2 ** max(0, round(np.log2(4 * network_seconds / env_seconds))))
     caveat = ", if it allows several copies in one process" if copies > 1 and not request.known else ""

@@ -39,6 +39,8 @@ class ActionLayout:
 
     def stacked(self, actions: Array) -> Any:
         """Turn the network's [N, A] into N actions, stacked as Gymnasium's vector environments take them."""
+        if self.space is self._leaves[0]:
+            return self._decoders[0](actions)
         return assemble(self.space, (decode(actions) for decode in self._decoders))
 
     def split(self, actions: Array) -> list[Any]:
@@ -73,6 +75,8 @@ class ActionLayout:
 
 def _choice_decoder(leaf: Leaf, columns: slice) -> Callable[[Array], Array]:
     starts, shape, dtype = categories(leaf)[0], (-1, *(leaf.shape or ())), leaf.dtype
+    if not starts.any():
+        return lambda actions: actions[:, columns].astype(dtype).reshape(shape)
     return lambda actions: (actions[:, columns] + starts).astype(dtype, copy=False).reshape(shape)
 
 

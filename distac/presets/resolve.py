@@ -31,6 +31,7 @@ from distac.training.messages import Job
 DEFAULT_STEPS = 1_000_000
 _LAG_PER_ROUND = 8
 _TUNED_UPDATES_PER_ROUND = 2  # the settings were tuned on two workers
+_MIXING_WIDTH = 128
 _WIDE = 512  # the layer width from which a GPU is taken to pay
 _INHERITED = (*checks.NETWORK, "frame_stack", "frame_size", "ignore_keys")
 
@@ -112,12 +113,19 @@ class Request:
         kinds += ["memory"] if (self.inherited | self.given).get("memory") else []
         for kind in kinds:
             values |= settings.get(kind, {})
+        # The image encoders end in a dense layer of their own, but nothing else would mix several inputs.
+        if spaces and not values.get("hidden", True) and (len(spaces.observations.parts) > 1 or self._flattens):
+            values["hidden"] = [_MIXING_WIDTH]
         values |= packages().get(self._recipe.package, {"envs_per_worker": 1})
         if self.given.get("preset", True) and isinstance(self._recipe.source, EnvSpec):
             values |= settings.get("environments", {}).get(self._recipe.source.id, {})
         if "copies" in values:
             values["envs_per_worker"] = math.ceil(values["copies"] / (values | self.given)["workers"])
         return values
+
+    @property
+    def _flattens(self) -> bool:
+        return self.given.get("encoder") == "mlp"
 
     def _derived(self, config: Config) -> dict[str, Any]:
         """The defaults that follow from other options."""

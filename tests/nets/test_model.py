@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 import torch
@@ -59,6 +61,12 @@ def test_images_stay_bytes_and_get_their_encoder(shape, encoder, filters):
     _, _, (worker,) = assemble("a2c", lambda: toys.Cue(space), encoder=encoder, rollout=2)
     assert [tuple(each.shape) for each in worker.model.parameters() if each.ndim == 4] == filters
     assert worker.collector.collect(1.0)[0].observations[0].dtype == np.uint8
+
+
+def test_an_image_and_a_vector_are_mixed_by_a_hidden_layer():
+    image = spaces.Box(0, 255, (7, 7, 3), np.uint8)
+    jobs = [assemble("a3c", functools.partial(toys.Cue, each))[0] for each in (image, spaces.Tuple([image, toys.UNIT]))]
+    assert [len(job.config.hidden) for job in jobs] == [0, 1]
 
 
 class Peeking(nn.Module):

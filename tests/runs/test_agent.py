@@ -20,7 +20,8 @@ def test_loading_needs_neither_ray_nor_the_environment(train):
 
     run = train("a3c", Gone, steps=2000)
     cues = [cue.tolist() for cue in Gone().cues]
-    code = f"import distac, sys; a = distac.load({str(run.path)!r}); print([a.act(c) for c in {cues}], 'ray' in sys.modules)"
+    code = f"import distac, sys; agent = distac.load({str(run.path)!r})\n"
+    code += f"print([agent.act(cue) for cue in {cues}], 'ray' in sys.modules)"
     assert python("-c", code).stdout == "[0, 1] False\n"
     with pytest.raises(distac.InputError, match="could not record <Gone>"):
         distac.evaluate(run.path)

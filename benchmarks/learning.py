@@ -1,0 +1,46 @@
+"""Whether the default settings learn: whole commands on Ray, each agent then scored in a new process.
+
+python benchmarks/learning.py [SUITE...]
+"""
+
+import csv
+import json
+import statistics
+import sys
+
+from common import DISTAC, ROOT, output_of, print_row, trained
+
+TRAIN = [*DISTAC, "train"]
+SUITES = {  # each row: its name, its command, and the number of seeds
+    "scripts": [(name, [sys.executable, ROOT / "scripts" / name], 10) for name in ("run_a3c.py", "run_a2c.py")],
+    "pendulum": [(f"{name} Pendulum-v1", [*TRAIN, name, "Pendulum-v1"], 3) for name in ("a3c", "a2c")],
+    "tutorial": [("tutorial.yaml", [*TRAIN, "--config", ROOT / "examples/tutorial.yaml"], 5)],
+    "taxi": [("a3c Taxi-v4", [*TRAIN, "a3c", "Taxi-v4"], 3)],
+    **{
+        name: [(f"{name} CartPole-v1", [*TRAIN, name, "CartPole-v1"], 3)]
+        for name in ("ppo", "impala", "dqn", "reinforce", "td-ac", "q-ac")
+    },
+    **{name: [(f"{name} Pendulum-v1", [*TRAIN, name, "Pendulum-v1"], 3)] for name in ("sac", "td3")},
+}
+
+
+def measure(command, seed):
+    with trained(*command, "--seed", seed) as (folder, summary):
+        score = json.loads(output_of(*DISTAC, "eval", folder, "--episodes", 100, "--seed", 10_000, "--json"))
+        with (folder / "episodes.csv").open() as stream:
+            last = statistics.fmean([float(row["return"]) for row in csv.DictReader(stream)][-50:])
+    return summary | {"last_50": last, "score": score["mean_return"]}
+
+
+def spread(runs, key, form=",.0f"):
+    values = sorted(run[key] for run in runs)
+    return f"{statistics.median(values):{form}} ({values[0]:{form}} to {values[-1]:{form}})"
+
+
+print_row("run", "reached its target", "steps", "episodes", "seconds", "last 50 episodes", "evaluation")
+for suite in sys.argv[1:] or SUITES:
+    for name, command, seeds in SUITES[suite]:
+        runs = [measure(command, seed) for seed in range(1, seeds + 1)]
+        solved = f"{sum(run['solved'] for run in runs)} of {seeds}"
+        counts = (spread(runs, key) for key in ("steps", "episodes", "total_seconds", "last_50"))
+        print_row(name, solved, *counts, spread(runs, "score", ".1f"))
