@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -110,6 +111,9 @@ def read_options(file: str | Path) -> dict[str, Any]:
         raise InputError(f"Could not read {file}: {error.strerror}.") from None
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{file} is larger than the limit for a config file, {MAX_FILE_BYTES // 1024} KiB.")
+    # Text pasted from a page has non-breaking spaces, and some editors indent with tabs. YAML takes neither.
+    spacing = rb"(?m)^(?: |\t|\xc2\xa0)+|:\xc2\xa0"
+    content = re.sub(spacing, lambda found: found[0].replace(b"\xc2\xa0", b" ").expandtabs(4), content)
     written = parse_yaml(content, str(file)) or {}
     if not isinstance(written, dict):
         raise InputError(f"{file} must hold options, one `name: value` on each line.")

@@ -18,6 +18,10 @@ class RunError(DistacError, RuntimeError):
     """A run failed after it had started."""
 
 
+class CrashError(RunError):
+    """The user's code raised, or its process died. A fresh start might get past it."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Return a sentence with the known name that is nearest to a misspelt one, or "" if none is near."""
     spellings = {candidate.lower(): candidate for candidate in known}

@@ -104,7 +104,7 @@ def _convert(value: Any, kind: Any) -> Any:
     if origin is Literal:
         return parts[parts.index(str(value).lower())]
     if origin is tuple:
-        items = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        items = value if isinstance(value, list | tuple) else [] if value is None and parts[0] is str else [value]
         if parts[0] is not str:  # people type `64 64` and `64,64` as well as a list
             items = [word for item in items for word in str(item).replace(",", " ").split()]
         return tuple(_convert(item, parts[0]) for item in items)

@@ -50,12 +50,16 @@ def choose_backend(recipe: Recipe, config: Config) -> str:
     return backend if suits else "gymnasium"
 
 
-def open_envs(recipe: Recipe, config: Config, worker: int) -> Envs:
-    """Make one worker's copies, and reset them. Copies are numbered across the run, and seeded by their number."""
+def open_envs(recipe: Recipe, config: Config, worker: int, incarnation: int = 0) -> Envs:
+    """Make one worker's copies, and reset them. Copies are numbered across the run, and seeded by their number.
+
+    A replacement worker's copies have the same numbers, and new seeds.
+    """
     count = config.envs_per_worker
     first = worker * count
     # Hashed, so that runs with seeds 1 and 2 share no copy's seed; kept small, as EnvPool and ALE take 32 bits.
-    seed = int(np.random.SeedSequence(config.seed).generate_state(1)[0] >> 2) + first
+    seed = int(np.random.SeedSequence(config.seed).generate_state(1)[0] >> 2)
+    seed += incarnation * config.workers * count + first
     if config.env_backend == "gymnasium":
         whole_episodes = config.rollout == "episode"
         return Loop(lambda copy: recipe.make(first + copy), count, seed, config.ignore_keys, whole_episodes)

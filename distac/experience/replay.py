@@ -46,6 +46,10 @@ class Replay:
         self.terminated[slots] = rollout.terminated[valid]
         self.next_rows[slots] = next_rows[valid]
 
+    def forget_copies(self, worker: int) -> None:
+        """The worker's next rollout will not go on from its last."""
+        self._waiting.pop(worker, None)
+
     def sample(
         self, size: int, rng: np.random.Generator, gamma: float, reward_scale: float, device: str
     ) -> Transitions:

@@ -5,4 +5,6 @@ defaults:
    critic_lr: 0.001, batch_size: 128, updates_per_step: 0.25}
 images: {hidden: [], replay_size: 100_000, critic_lr: 0.0001, batch_size: 32, target_every: 250}
 environments:
-  CartPole-v1: {target_return: 475, steps: 500_000}
+  CartPole-v1:
+    {target_return: 475, steps: 200_000, copies: 8, rollout: 4, updates_per_step: 0.125, epsilon: 0, target_every: 20,
+     lr_decay: linear}

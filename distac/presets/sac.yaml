@@ -5,4 +5,4 @@ defaults:
    actor_lr: 0.001, critic_lr: 0.001}
 images: {hidden: [256], replay_size: 100_000, actor_lr: 0.0003, critic_lr: 0.0003}
 environments:
-  Pendulum-v1: {steps: 20_000}
+  Pendulum-v1: {steps: 20_000, hidden: [64, 64]}

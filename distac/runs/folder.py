@@ -17,7 +17,8 @@ from distac.runs.saved import DESCRIPTION, TENSORS, Description, write_atomicall
 from distac.training.messages import Report
 
 CONFIG, EPISODES, SUMMARY = "config.yaml", "episodes.csv", "summary.json"
-_FILES = (CONFIG, EPISODES, SUMMARY, METRICS, DESCRIPTION, TENSORS)
+FAILURES = "failures.log"
+_FILES = (FAILURES, CONFIG, EPISODES, SUMMARY, METRICS, DESCRIPTION, TENSORS)
 
 
 def check_free(out: str | None) -> None:
@@ -61,6 +62,10 @@ class RunFolder:
         self._curves.add(report.rows)
         self._episode_writer.writerows(report.episodes)
         self._episodes.flush()
+
+    def add_failure(self, text: str) -> None:
+        with (self.path / FAILURES).open("a", encoding="utf-8") as stream:
+            stream.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n\n")
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         write_atomically(self.path / SUMMARY, json.dumps(summary, indent=1).encode() + b"\n")

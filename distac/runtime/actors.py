@@ -48,7 +48,7 @@ class ParameterServer:
     def __init__(self, workspace: Workspace) -> None:
         import distac.training.server  # noqa: F401  # now, while the workers make their environments
 
-        self._sources = _prepare(workspace)
+        self._sources, self._scratch = _prepare(workspace), workspace.connection.scratch
         self._hub: Hub | None = None
         self._printed: Printed = []
         self._stopped = asyncio.Event()
@@ -70,13 +70,16 @@ class ParameterServer:
         with reported_as("Building the networks"):
             job = pickle.loads(pickled_job)
             sockets = job.config.link == "auto" and hasattr(socket, "AF_UNIX")
-            self._hub = Hub(server.ParameterServer(job), sockets)
+            self._hub = Hub(server.ParameterServer(job), sockets, self._scratch)
         return _node(), self._hub.path
 
-    async def join(self, workers: list[int]) -> list[bytes]:
-        """The first reply of each, once all are connected."""
-        self.hub.unlink()
-        return await asyncio.wrap_future(self.hub.call(lambda: [encode(self.hub.server.join(w)) for w in workers]))
+    async def join(self, workers: list[int], incarnation: int) -> list[bytes]:
+        """The first reply of each."""
+        join = self.hub.server.join
+        return await asyncio.wrap_future(self.hub.call(lambda: [encode(join(each, incarnation)) for each in workers]))
+
+    async def leave(self, worker: int) -> bool:
+        return await asyncio.wrap_future(self.hub.call(lambda: self.hub.leave(worker)))
 
     async def exchange(self, message: bytes) -> bytes:
         return await asyncio.wrap_future(self.hub.exchange(message))
@@ -94,7 +97,6 @@ class ParameterServer:
     async def stop(self) -> None:
         self._stopped.set()
         if self._hub:
-            self._hub.unlink()
             await asyncio.wrap_future(self._hub.call(self._hub.stop))
 
     async def stopped(self) -> None:
@@ -111,10 +113,11 @@ class ParameterServer:
 class Worker:
     """Its methods run in the main thread, as some simulators need. Another hears the stop, and passes on prints."""
 
-    def __init__(self, number: int, workspace: Workspace) -> None:
+    def __init__(self, number: int, incarnation: int, workspace: Workspace) -> None:
         import distac.training.worker  # noqa: F401
 
         self._number, self._role, self._sources = number, f"Worker {number}", _prepare(workspace)
+        self._incarnation = incarnation
         self._envs: Envs | None = None
         self._stop, self._printing = threading.Event(), threading.Lock()
         self._captures = [Capture("stdout"), Capture("stderr")]
@@ -133,8 +136,8 @@ class Worker:
 
         with reported_as(self._role):
             recipe, config = pickle.loads(pickled)
-            seed_globals(config.seed, self._number)
-            self._envs = open_envs(recipe, config, self._number)
+            seed_globals(config.seed, self._number, self._incarnation)
+            self._envs = open_envs(recipe, config, self._number, self._incarnation)
         spaces: Spaces = self._envs.spaces
         return from_json(to_json(spaces.observations.space)), from_json(to_json(spaces.actions.space)), spaces.masked
 
@@ -144,12 +147,22 @@ class Worker:
         assert self._envs is not None
         node, path = place
         with reported_as(self._role):
-            self._worker = worker.Worker(self._number, pickle.loads(pickled_job), self._envs, self._stop)
+            job = pickle.loads(pickled_job)
+            self._worker = worker.Worker(self._number, job, self._envs, self._stop, self._incarnation)
             self._link = SocketLink(path) if path and node == _node() else RayLink(self._server)
 
     def run(self, first_reply: bytes) -> None:
         with reported_as(self._role):
             self._worker.run(self._link, pickle.loads(first_reply))
+
+    def take_over(
+        self, pause_seconds: float, pickled: bytes, pickled_job: bytes, place: tuple[str, str | None]
+    ) -> None:
+        """All that a replacement does, in one call, so that the driver need not wait on any of it."""
+        if not self._stop.wait(pause_seconds):
+            self.open_envs(pickled)
+            self.prepare(pickled_job, place)
+            self.run(*ray.get(self._server.join.remote([self._number], self._incarnation)))
 
     def close(self) -> Printed:
         """Returns what has not been passed on."""

@@ -15,7 +15,7 @@ from distac.locate import has_path
 from distac.machine import usable_cores
 from distac.presets.resolve import Request
 from distac.runs.environment import describe, unrecorded
-from distac.runs.folder import RunFolder, check_free, options_of_run
+from distac.runs.folder import FAILURES, RunFolder, check_free, options_of_run
 from distac.runs.saved import write_snapshot
 from distac.runtime.callback import Callback, Progress
 from distac.runtime.console import Console
@@ -115,9 +115,14 @@ class Driver:
 
     def _watch(self, runtime: Runtime, folder: RunFolder, progress: Progress) -> str:
         """Returns why the run ends."""
-        saved = time.monotonic()
+        saved, restarts = time.monotonic(), 0
         while not self.interrupts.asked.is_set():
             report = self._record(runtime.poll(), folder)
+            for restart in runtime.restarts.history[restarts:]:
+                restarts += 1
+                folder.add_failure(restart.cause)
+                cause = restart.cause.splitlines()[-1]
+                self.console.say(f"Replacing worker {restart.worker} (see {FAILURES}): {cause}")
             self.console.show(report)
             self._call_back(progress, report)
             if report.stopped or (report.seconds_since_start or 0) >= (self.config.seconds or float("inf")):
@@ -141,8 +146,8 @@ class Driver:
             "started_at": self.began,
             "startup_seconds": self.startup_seconds,
             "total_seconds": time.time() - self.began,
-            "worker_restarts": 0,  # a worker or a server that dies ends the run
-            "server_restarts": 0,
+            "worker_restarts": len(runtime.restarts.history),
+            "server_restarts": 0,  # a server that dies ends the run
         }
         folder.write_summary(summary)
         self.finished = Run(folder.path, summary)

@@ -26,7 +26,7 @@ _BUFFER_BYTES = 2**22  # a large network's weights then cross in a few pieces
 
 
 class Hub:
-    def __init__(self, server: "ParameterServer", sockets: bool) -> None:
+    def __init__(self, server: "ParameterServer", sockets: bool, scratch: str | None) -> None:
         self.server = server
         self.failure: DistacError | None = None
         self.path: str | None = None
@@ -35,7 +35,7 @@ class Hub:
         self._selector = selectors.DefaultSelector()
         self._bell, self._ringer = socket.socketpair()
         self._selector.register(self._bell, selectors.EVENT_READ, self._take_call)
-        self._folder = private_folder() if sockets else None
+        self._folder = private_folder(scratch) if sockets else None
         if self._folder:
             self.path = str(self._folder / "server")
             listener = socket.socket(socket.AF_UNIX)
@@ -64,12 +64,16 @@ class Hub:
 
     def stop(self) -> None:
         """Call this in the server's thread."""
-        self._deliver(self.server.stop())
-
-    def unlink(self) -> None:
-        """Remove the socket's name, once every worker has connected."""
+        self._deliver(self.server.stop(self._senders))
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
+
+    def leave(self, worker: int) -> bool:
+        """Call this in the server's thread. Returns whether the worker had sent anything."""
+        heard = self.server.has_heard(worker)
+        self._senders.pop(worker, None)
+        self._advance(lambda: self.server.leave(worker))
+        return heard
 
     def _submit(self, function: Callable[[], Any]) -> None:
         self._calls.put(function)
@@ -99,16 +103,19 @@ class Hub:
             self._receive(message, connection.send_bytes)
 
     def _receive(self, message: bytes, send: Callable[[bytes], Any]) -> None:
+        contribution = pickle.loads(message)
+        if self.server.is_member(contribution):  # any other sender has been killed, and awaits no answer
+            self._senders[contribution.worker] = send
+            self._advance(lambda: self.server.receive(contribution))
+
+    def _advance(self, event: Callable[[], Mapping[int, Reply]]) -> None:
         try:
             with reported_as("The parameter server"):
-                contribution = pickle.loads(message)
-                self._senders[contribution.worker] = send
-                self._deliver(self.server.receive(contribution))
+                self._deliver(event())
                 self.server.work()
         except DistacError as error:
             self.failure = self.failure or error
             self.stop()
-            self._deliver({worker: self.server.join(worker) for worker in self._senders})
 
     def _deliver(self, replies: Mapping[int, Reply]) -> None:
         encoded: dict[int, bytes] = {}

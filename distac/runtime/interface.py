@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from distac.envs.interface import Spaces
-from distac.errors import DistacError, RunError
+from distac.errors import CrashError, DistacError, RunError
+from distac.runtime.restarts import Restarts
 from distac.runtime.signals import Terminated
 from distac.training.messages import Job, Report, Snapshot
 
@@ -14,6 +15,8 @@ POLL_SECONDS = 0.2
 
 
 class Runtime(Protocol):
+    restarts: Restarts
+
     def open_envs(self) -> Spaces:
         """Have every worker make its copies, and return their spaces."""
 
@@ -23,7 +26,7 @@ class Runtime(Protocol):
         """Build the networks. Training begins at the first `poll`."""
 
     def poll(self) -> Report:
-        """Let the run go on for a moment. Raises if a worker or the server has failed."""
+        """Let the run go on for a moment. Raises if the server has failed, or a worker past replacing."""
 
     def call_envs(self, call: bytes) -> None: ...
 
@@ -44,7 +47,7 @@ def reported_as(role: str) -> Iterator[None]:
     except (DistacError, Terminated):
         raise
     except (Exception, SystemExit) as error:
-        raise RunError(f"{role} failed.\n{''.join(traceback.format_exception(error)).rstrip()}") from error
+        raise CrashError(f"{role} failed.\n{''.join(traceback.format_exception(error)).rstrip()}") from error
 
 
 def common_spaces(each: list[Spaces]) -> Spaces:

@@ -14,6 +14,7 @@ from distac.envs.backends import open_envs
 from distac.envs.interface import Envs, Spaces
 from distac.envs.recipe import Recipe
 from distac.runtime.interface import POLL_SECONDS, common_spaces, reported_as
+from distac.runtime.restarts import Restarts
 from distac.training.messages import Job, Reply, Report, Snapshot
 from distac.training.server import ParameterServer
 from distac.training.worker import Worker, seed_globals
@@ -23,6 +24,7 @@ class LocalRuntime:
     def __init__(self, recipe: Recipe, config: Config, interrupted: threading.Event) -> None:
         self.recipe, self.config, self.interrupted = recipe, config, interrupted
         self.envs: list[Envs] = []
+        self.restarts = Restarts()  # none ever: an error goes straight to the caller, or the debugger
         self._cleanup = contextlib.ExitStack()
         self._cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         self._cleanup.callback(random.setstate, random.getstate())

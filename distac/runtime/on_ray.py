@@ -11,10 +11,11 @@ import ray
 
 from distac.config import Config
 from distac.envs.interface import Spaces
-from distac.errors import DistacError, InputError, RunError
+from distac.errors import CrashError, DistacError, InputError, RunError
 from distac.runtime import actors
 from distac.runtime.interface import POLL_SECONDS, common_spaces
 from distac.runtime.ray_start import Connection
+from distac.runtime.restarts import Restarts
 from distac.runtime.workspace import Workspace, pickle_for_actors
 from distac.training.messages import Job, Report, Snapshot
 
@@ -28,8 +29,9 @@ class RayRuntime:
         self._pickled, self._own, self._say = pickled, connection.own, say
         self._workspace = ray.put(Workspace.of_driver(connection))
         self._server = self._new_server(gpus=0)
-        worker: Any = ray.remote(num_cpus=1, enable_task_events=False)(actors.Worker)  # type: ignore[call-overload]
-        self._workers = [worker.remote(number, self._workspace) for number in range(config.workers)]
+        self._worker_class: Any = ray.remote(num_cpus=1, enable_task_events=False)(actors.Worker)  # type: ignore[call-overload]
+        self._workers = [self._worker_class.remote(number, 0, self._workspace) for number in range(config.workers)]
+        self.restarts = Restarts()
         self._runs: list[Any] = []
         self._unread: list[Report] = []  # the report that came with the news of a failure
 
@@ -46,16 +48,19 @@ class RayRuntime:
     def start(self, job: Job) -> None:
         if job.config.device == "cuda":
             self._move_server_to_gpu()
-        pickled = ray.put(pickle_for_actors(job))
-        place = self._server.start.remote(pickled)
-        self._gather([place, *(worker.prepare.remote(pickled, place) for worker in self._workers)])
+        self._job = ray.put(pickle_for_actors(job))
+        self._place = self._server.start.remote(self._job)
+        self._gather([self._place, *(worker.prepare.remote(self._job, self._place) for worker in self._workers)])
 
     def poll(self) -> Report:
         if not self._runs:
-            replies = self._get(self._server.join.remote(list(range(len(self._workers)))))
+            replies = self._get(self._server.join.remote(list(range(len(self._workers))), 0))
             self._runs = [worker.run.remote(reply) for worker, reply in zip(self._workers, replies, strict=True)]
-        ended, _ = ray.wait(self._runs, timeout=POLL_SECONDS)
-        self._get(ended)
+        for ended in ray.wait(self._runs, timeout=POLL_SECONDS)[0]:
+            try:
+                self._get(ended)
+            except CrashError as crash:
+                self._replace(self._runs.index(ended), str(crash))
         report, failure = self._news()
         assert report is not None
         if failure:
@@ -81,21 +86,33 @@ class RayRuntime:
     def close(self) -> None:
         try:
             self._server.stop.remote()
-            closing = [worker.close.remote() for worker in self._workers]
-            closed, _ = ray.wait(closing, num_returns=len(closing), timeout=CLOSING_SECONDS)
-            with contextlib.suppress(ray.exceptions.RayError):
-                _show(ray.get(self._server.printed.remote(), timeout=CLOSING_SECONDS))
-            for reference in closed:
-                try:
-                    _show(ray.get(reference))
-                except ray.exceptions.RayTaskError as error:
-                    print(error.cause, file=sys.stderr)
-                except ray.exceptions.RayActorError:
-                    pass  # its death has been reported
+            self._close_envs(self._workers)
         finally:
             if not self._own:  # on distac's own Ray the head ends them, together with any process that they started
                 for actor in (self._server, *self._workers):
                     ray.kill(actor)
+
+    def _replace(self, number: int, cause: str) -> None:
+        contributed = self._get(self._server.leave.remote(number))  # which raises if it was the server that died
+        restart = self.restarts.plan(number, cause, contributed)
+        self._close_envs([self._workers[number]])  # first, as the new copies may need their ports or licences
+        ray.kill(self._workers[number])
+        worker = self._workers[number] = self._worker_class.remote(number, restart.incarnation, self._workspace)
+        worker.watch.remote(self._server)
+        self._runs[number] = worker.take_over.remote(restart.pause_seconds, self._pickled, self._job, self._place)
+
+    def _close_envs(self, workers: list[Any]) -> None:
+        closing = [worker.close.remote() for worker in workers]
+        closed, _ = ray.wait(closing, num_returns=len(closing), timeout=CLOSING_SECONDS)
+        with contextlib.suppress(ray.exceptions.RayError):
+            _show(ray.get(self._server.printed.remote(), timeout=CLOSING_SECONDS))
+        for reference in closed:
+            try:
+                _show(ray.get(reference))
+            except ray.exceptions.RayTaskError as error:
+                print(error.cause, file=sys.stderr)
+            except ray.exceptions.RayError:
+                pass  # its death has been reported
 
     def _new_server(self, gpus: int) -> Any:
         # No CPU is reserved, as the server works while workers wait. Every worker may have two calls waiting on it.
@@ -159,7 +176,7 @@ def _as_distac_errors() -> Iterator[None]:
     except ray.exceptions.RayError as error:
         role = "The parameter server" if "ParameterServer" in str(error) else "A worker"
         cause = "was ended for lack of memory" if isinstance(error, ray.exceptions.OutOfMemoryError) else "died"
-        raise RunError(f"{role}'s process {cause}. If its own code crashed, --local shows where.") from error
+        raise CrashError(f"{role}'s process {cause}. If native code crashed, --local shows where.") from error
 
 
 def _show(printed: actors.Printed) -> None:

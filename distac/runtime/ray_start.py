@@ -36,6 +36,7 @@ _SETTINGS = {
 class Connection(NamedTuple):
     own: bool  # distac started this Ray, on this machine
     environment: Mapping[str, str | None]  # the variables that actors must set back, or with None remove
+    scratch: str | None = None  # a folder that is removed when this Ray ends
 
 
 @contextlib.contextmanager
@@ -51,10 +52,10 @@ def connect(address: str | None, cpus: int, verbose: bool = False) -> Iterator[C
             yield connection
 
 
-def private_folder() -> Path:
+def private_folder(parent: str | None = None) -> Path:
     """A new folder that only this user can enter, with a path short enough for Unix sockets."""
     too_long = os.name == "posix" and len(os.fsencode(tempfile.gettempdir())) > _LONGEST_FOLDER - len("/distac12345678")
-    return Path(tempfile.mkdtemp(prefix="distac", dir="/tmp" if too_long else None))
+    return Path(tempfile.mkdtemp(prefix="distac", dir=parent or ("/tmp" if too_long else None)))
 
 
 @contextlib.contextmanager
@@ -90,7 +91,7 @@ def _started(cpus: int, verbose: bool) -> Iterator[Connection]:
             if verbose:
                 print(f"Ray's logs are in {folder}", file=sys.stderr)
             with _joined(address, verbose):
-                yield Connection(True, restore)
+                yield Connection(True, restore, str(folder))
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 import os
 import sys
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,17 +16,17 @@ from distac.runtime.ray_start import Connection, set_environment
 class Workspace(NamedTuple):
     folder: str
     import_path: list[str]
-    environment: Mapping[str, str | None]
+    connection: Connection
     sources: dict[str, bytes]  # the user's imported modules by relative path, for machines that lack them
 
     @classmethod
     def of_driver(cls, connection: Connection) -> "Workspace":
         import_path = [str(Path(entry).absolute()) for entry in sys.path]
-        return cls(str(Path.cwd()), import_path, connection.environment, {} if connection.own else _users_sources())
+        return cls(str(Path.cwd()), import_path, connection, {} if connection.own else _users_sources())
 
     def enter(self) -> tempfile.TemporaryDirectory[str] | None:
         """Returns the folder that holds the sources, if there are any. Keep it while they may be imported."""
-        set_environment(self.environment)
+        set_environment(self.connection.environment)
         if Path(self.folder).is_dir():
             os.chdir(self.folder)
         present = [entry for entry in self.import_path if Path(entry).exists()]

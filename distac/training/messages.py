@@ -60,6 +60,7 @@ class Contribution(NamedTuple):
     """From a worker to the server."""
 
     worker: int
+    incarnation: int  # counts the worker's replacements, so that one that has been replaced is not heard
     sequence: int  # counts this worker's messages, so that a repeated one is applied once
     version: int  # of the weights that it used
     samples: int  # the steps behind the gradient or in the rollout

@@ -4,6 +4,8 @@ It never waits: `receive` returns the replies that are now due, none or several,
 A quorum of 1 makes each contribution an update (A3C); a quorum of all makes them one averaged update (A2C).
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from distac.algorithms.base import ReplayOptions
@@ -22,6 +24,7 @@ class ParameterServer:
         self._bounded = not isinstance(job.algorithm, ReplayOptions)  # replay is made of old steps anyway
         self._waiting: dict[int, Contribution] = {}  # by worker, for the quorum
         self._unlearned: tuple[list[Contribution], Statistics] | None = None
+        self._members = dict.fromkeys(range(job.config.workers), 0)  # the incarnation of each worker that is present
         self._sequences: dict[int, int] = {}
         self._calls: list[bytes] = []
         self._calls_sent: dict[int, int] = {}
@@ -30,13 +33,31 @@ class ParameterServer:
     def version(self) -> int:
         return self.ledger.updates
 
-    def join(self, worker: int) -> Reply:
-        self._calls_sent[worker] = 0
+    def join(self, worker: int, incarnation: int = 0) -> Reply:
+        """The reply that a worker starts from. It holds every call to the environments so far."""
+        self._members[worker], self._sequences[worker], self._calls_sent[worker] = incarnation, 0, 0
         return self._replies([worker])[worker]
+
+    def leave(self, worker: int) -> dict[int, Reply]:
+        """Go on without a worker that has failed. The others may have been waiting for it alone."""
+        self._members.pop(worker, None)
+        self._waiting.pop(worker, None)
+        self._sequences.pop(worker, None)
+        if self.learner.replay:
+            self.learner.replay.forget_copies(worker)
+        return self._complete_round()
+
+    def has_heard(self, worker: int) -> bool:
+        return bool(self._sequences.get(worker))
+
+    def is_member(self, contribution: Contribution) -> bool:
+        return self._members.get(contribution.worker) == contribution.incarnation
 
     def receive(self, contribution: Contribution) -> dict[int, Reply]:
         """Take a contribution. Call `work` once the replies are on their way."""
         worker = contribution.worker
+        if not self.is_member(contribution):
+            return {}
         if self.ledger.stopped or contribution.sequence <= self._sequences.get(worker, 0):
             return {} if worker in self._waiting else self._replies([worker])
         self._sequences[worker] = contribution.sequence
@@ -56,8 +77,6 @@ class ParameterServer:
             self.ledger.add_lag(lag)
 
         self._waiting[worker] = contribution
-        if len(self._waiting) < self.config.quorum_size:
-            return {}
         return self._complete_round()
 
     def work(self) -> None:
@@ -66,9 +85,9 @@ class ParameterServer:
             (contributions, statistics), self._unlearned = self._unlearned, None
             self.learner.learn(contributions, statistics)
 
-    def stop(self) -> dict[int, Reply]:
+    def stop(self, unanswered: Iterable[int] = ()) -> dict[int, Reply]:
         self.ledger.stop()
-        return self._answer([])
+        return self._answer(list(unanswered))
 
     def call_envs(self, call: bytes) -> None:
         self._calls.append(call)
@@ -80,6 +99,8 @@ class ParameterServer:
         return Snapshot(self.learner.model.named_arrays(), self.statistics)
 
     def _complete_round(self) -> dict[int, Reply]:
+        if not self._waiting or len(self._waiting) < min(self.config.quorum_size, len(self._members)):
+            return {}
         contributions = [self._waiting.pop(worker) for worker in sorted(self._waiting)]  # so that runs repeat
         acted_with = self.statistics
         self._count(contributions)

@@ -25,10 +25,10 @@ class Link(Protocol):
 
 
 class Worker:
-    def __init__(self, number: int, job: Job, envs: Envs, stop: threading.Event) -> None:
+    def __init__(self, number: int, job: Job, envs: Envs, stop: threading.Event, incarnation: int = 0) -> None:
         self.number, self.config, self.algorithm, self.envs = number, job.config, job.algorithm, envs
-        self.model = job.model()
-        self.rng = np.random.default_rng([job.config.seed, 1, number])
+        self.incarnation, self.model = incarnation, job.model()
+        self.rng = np.random.default_rng([job.config.seed, 1, number, incarnation])
         self.collector = Collector(job, envs, self.model, self.rng, stop)
         self._weights = self.model.flat.weights.numpy()
         self._sequence = 0
@@ -54,7 +54,8 @@ class Worker:
             return None
         rollout, tally = self._last
         self._sequence += 1
-        header = Contribution(self.number, self._sequence, reply.version, tally.steps, None if reply.again else tally)
+        sender = self.number, self.incarnation, self._sequence
+        header = Contribution(*sender, reply.version, tally.steps, None if reply.again else tally)
         if self.config.ship == "rollouts":
             return header._replace(rollout=rollout)
         if not tally.steps or (self.config.normalize and not reply.statistics.steps):
@@ -71,9 +72,9 @@ class Worker:
         return header._replace(gradient=flat.gradient.numpy().copy(), diagnostics=diagnostics)
 
 
-def seed_globals(seed: int, worker: int) -> None:
+def seed_globals(seed: int, worker: int, incarnation: int = 0) -> None:
     """Seed the generators that distac never draws from, but many environments do."""
-    own = int(np.random.SeedSequence([seed, 2, worker]).generate_state(1)[0])
+    own = int(np.random.SeedSequence([seed, 2, worker, incarnation]).generate_state(1)[0])
     random.seed(own)
     np.random.seed(own)
     torch.default_generator.manual_seed(own)

@@ -62,6 +62,17 @@ def test_a_repeated_message_is_applied_once():
     np.testing.assert_array_equal(first.weights, second.weights)
 
 
+def test_a_round_goes_on_without_a_failed_worker_which_is_never_heard_again():
+    _, server, workers = assemble("a2c", toys.Walk, workers=2, **PLAIN)
+    alive, replaced = first_contributions(server, workers)
+    assert server.receive(alive) == {}
+    assert server.leave(1)[0].version == 1
+    server.call_envs(b"a call")
+    assert server.join(1, incarnation=1).calls == (b"a call",)
+    assert server.receive(replaced) == server.receive(alive._replace(sequence=2)) == {}
+    assert server.receive(replaced._replace(incarnation=1)).keys() == {0, 1}
+
+
 def test_a_gradient_that_is_not_finite_never_reaches_the_weights():
     _, server, workers = assemble("a3c", toys.Walk, **PLAIN)
     (contribution,) = first_contributions(server, workers)
