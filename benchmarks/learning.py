@@ -10,6 +10,8 @@ import sys
 
 from common import DISTAC, ROOT, output_of, print_row, trained
 
+from distac.config import read_options
+
 TRAIN = [*DISTAC, "train"]
 SUITES = {  # each row: its name, its command, and the number of seeds
     "scripts": [(name, [sys.executable, ROOT / "scripts" / name], 10) for name in ("run_a3c.py", "run_a2c.py")],
@@ -29,7 +31,8 @@ def measure(command, seed):
         score = json.loads(output_of(*DISTAC, "eval", folder, "--episodes", 100, "--seed", 10_000, "--json"))
         with (folder / "episodes.csv").open() as stream:
             last = statistics.fmean([float(row["return"]) for row in csv.DictReader(stream)][-50:])
-    return summary | {"last_50": last, "score": score["mean_return"]}
+        has_target = read_options(folder / "config.yaml")["target_return"] is not None
+    return summary | {"has_target": has_target, "last_50": last, "score": score["mean_return"]}
 
 
 def spread(runs, key, form=",.0f"):
@@ -42,5 +45,6 @@ for suite in sys.argv[1:] or SUITES:
     for name, command, seeds in SUITES[suite]:
         runs = [measure(command, seed) for seed in range(1, seeds + 1)]
         solved = f"{sum(run['solved'] for run in runs)} of {seeds}"
+        solved = solved if runs[0]["has_target"] else "no target"
         counts = (spread(runs, key) for key in ("steps", "episodes", "total_seconds", "last_50"))
         print_row(name, solved, *counts, spread(runs, "score", ".1f"))

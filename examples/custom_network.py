@@ -18,5 +18,5 @@ class Residual(nn.Module):
 
 
 if __name__ == "__main__":
-    run = distac.train("ppo", "CartPole-v1", encoder=Residual, hidden=[32], steps=40_000)
+    run = distac.train("ppo", "CartPole-v1", encoder=Residual, hidden=[32], steps=40_000, workers=2, seed=1)
     print("score:", distac.evaluate(run.path).mean_return)

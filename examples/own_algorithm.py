@@ -32,5 +32,5 @@ class WeightedRegression(Algorithm):
 
 
 if __name__ == "__main__":
-    run = distac.train(WeightedRegression, "CartPole-v1", steps=60_000)
+    run = distac.train(WeightedRegression, "CartPole-v1", steps=60_000, workers=2, seed=1)
     print("score:", distac.evaluate(run.path).mean_return)

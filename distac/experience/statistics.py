@@ -18,8 +18,10 @@ class Statistics(NamedTuple):
     def empty(cls, columns: int) -> "Statistics":
         return cls(0, np.zeros(columns), np.zeros(columns), 0.0)
 
-    def merge(self, other: "Statistics") -> "Statistics":
+    def merge(self, other: "Statistics | None") -> "Statistics":
         """The statistics of both samples together (Chan et al. 1979)."""
+        if other is None:
+            return self
         steps = self.steps + other.steps
         share, gap = other.steps / steps, other.mean - self.mean
         return Statistics(

@@ -17,7 +17,19 @@ _REACH = 1.1  # of a Gaussian's mean: a little past a bound, so that the bound i
 _FIRST_STD = (
     0.5  # at 1, so many samples are clipped that the best mean lies at a bound even if the best action does not
 )
+_SATURATED = 2.5  # where tanh is 0.987
 _LOG_STD_RANGE = (-20.0, 2.0)
+
+
+def squash(outputs: Tensor) -> Tensor:
+    """tanh, with no gradient that would push a saturated output further out.
+
+    Adam would follow that gradient however small it got, until tanh was too flat for the output ever to come back.
+    """
+    if outputs.requires_grad:
+        outward = outputs.detach().where(outputs.detach().abs() > _SATURATED, 0)
+        outputs.register_hook(lambda gradient: gradient.where(gradient * outward >= 0, 0))
+    return outputs.tanh()
 
 
 class Head(nn.Module):
@@ -38,7 +50,7 @@ class Head(nn.Module):
             return self._choices(outputs, mask, shape)
         numbers = (outputs[:, self._logits :] if self._logits else outputs).view(*shape, self.size - self._logits)
         if self.kind == "deterministic":
-            return Deterministic(numbers.tanh())
+            return Deterministic(squash(numbers))
         if self.kind == "squashed":
             mean, log_std = numbers.chunk(2, -1)
             return Squashed(mean, log_std.clamp(*_LOG_STD_RANGE))
@@ -48,9 +60,9 @@ class Head(nn.Module):
     def _mean(self, outputs: Tensor) -> Tensor:
         """Keep the mean near the bounds. Far outside, every sample is clipped alike, and nothing pulls it back."""
         if self._bounded:
-            return _REACH * outputs.tanh()
+            return _REACH * squash(outputs)
         below, above = self.has_bound
-        return _REACH * outputs.tanh().where(below.where(outputs < 0, above), outputs)
+        return _REACH * squash(outputs.clone()).where(below.where(outputs < 0, above), outputs)
 
     def _choices(self, outputs: Tensor, mask: Tensor | None, shape: tuple[int, ...]) -> Categorical:
         logits = outputs.view(*shape, *self._options)

@@ -21,6 +21,9 @@ from distac.nets.layers import Dense
 from distac.nets.memory import Memory
 
 _CLOSE_TO_UNIFORM = 0.01  # the gain of a policy's last layer
+# What one unit of a continuous critic's output is worth, where returns are normalised to 1. One action changes a
+# return by about 1 - gamma of that, which at a unit of 1 is lost in the jitter of the optimiser's steps.
+_Q_UNIT = 0.1
 
 
 class Unrolled(NamedTuple):
@@ -61,6 +64,7 @@ class Model(nn.Module):
         self.architecture, self.device = architecture, device
         self.normalizer = Normalizer(spaces.observations, device)
         self._q_takes_actions = architecture.critic == "q" and not spaces.actions.sizes
+        self._q_unit = _Q_UNIT if config.normalize else 1.0
         with torch.random.fork_rng(devices=[]):  # the same first weights in every process, and on every device
             torch.default_generator.manual_seed(config.seed % 2**63)
             self._build(spaces, config, encoder)
@@ -139,7 +143,7 @@ class Model(nn.Module):
         """Q(s, a) [critics, N], by all the critics or by the first few."""
         inputs = self.normalizer(observations)
         if self._q_takes_actions:
-            return torch.stack([critic(inputs, actions) for critic in self._critics[:critics]])[..., 0]
+            return self._q_unit * torch.stack([critic(inputs, actions) for critic in self._critics[:critics]])[..., 0]
         return torch.stack([critic(inputs).gather(1, actions) for critic in self._critics[:critics]])[..., 0]
 
     def expected_q(self, observations: Parts, policy: Any, actions: Tensor) -> Tensor:

@@ -72,7 +72,7 @@ def check_source(config: Config, algorithm: Algorithm, spaces: Spaces | None, so
 
 
 def _check_memory(config: Config, algorithm: Algorithm, spaces: Spaces) -> None:
-    """Lower bounds: what is refused here could not have run."""
+    """These are lower bounds, so that nothing which fits is refused."""
     layout = spaces.observations
     stored = layout.bytes + spaces.masked * spaces.actions.options.size + 17  # with an action, a reward and flags
     pixels = sum(image.channels * image.height * image.width for image in layout.images.values())
@@ -81,7 +81,7 @@ def _check_memory(config: Config, algorithm: Algorithm, spaces: Spaces) -> None:
     weights = sum(a * b for a, b in itertools.pairwise([inputs, *config.hidden]))
     require_memory(8 * weights * (config.workers + 2), "The networks", "Lower --hidden or --workers.")
     if isinstance(algorithm, ReplayOptions):
-        held = min(algorithm.replay_size, config.steps or algorithm.replay_size)
+        held = algorithm.replay_size
         require_memory(held * stored, f"Replay of {held:,} observations", "Lower --replay-size.")
         require_memory(algorithm.batch_size * learning, "A batch", "Lower --batch-size.")
     if config.rollout != "episode":

@@ -83,7 +83,7 @@ def _started(cpus: int, verbose: bool) -> Iterator[Connection]:
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         restore = {name: os.environ.get(name) for name in home}
-        with head, _environment(shared), _loopback_driver():  # leaving closes the head's input, and waits for it
+        with _ending(head), _environment(shared), _loopback_driver():
             assert head.stdout is not None
             if not (address := head.stdout.readline().strip()):
                 log.seek(0)
@@ -92,6 +92,15 @@ def _started(cpus: int, verbose: bool) -> Iterator[Connection]:
                 print(f"Ray's logs are in {folder}", file=sys.stderr)
             with _joined(address, verbose):
                 yield Connection(True, restore, str(folder))
+
+
+@contextlib.contextmanager
+def _ending(head: subprocess.Popen[str]) -> Iterator[None]:
+    """Close the head's input, and wait for it. Popen's own block does not wait after Ctrl-C."""
+    try:
+        yield
+    finally:
+        head.communicate()
 
 
 @contextlib.contextmanager

@@ -36,13 +36,13 @@ class Learner:
         before = self.optimizer.steps
         if self.config.ship == "gradients":
             self._apply_gradients([each for each in contributions if each.gradient is not None])
-        elif rollouts := {each.worker: each.rollout for each in contributions if each.rollout and each.samples}:
+        elif rollouts := {each.worker: each.rollout for each in contributions if each.rollout and each.tally.steps}:
             self.model.normalizer.use(statistics)
             if isinstance(self.algorithm, ReplayOptions):
                 self.replay = self.replay or Replay(self.algorithm.replay_size, next(iter(rollouts.values())))
                 for worker, rollout in rollouts.items():
                     self.replay.add(worker, rollout)
-                self._replayed_steps += sum(each.samples for each in contributions)
+                self._replayed_steps += sum(each.tally.steps for each in contributions)
                 self._learn_from_replay(self.replay, self.algorithm, statistics.reward_scale)
             else:
                 joined = join(list(rollouts.values()))
@@ -53,13 +53,13 @@ class Learner:
         """Average them by their sample counts, which gives the gradient of the joined batch, and take one step."""
         if not contributions:
             return
-        total, mean = sum(each.samples for each in contributions), self.model.flat.gradient.numpy()
+        total, mean = sum(each.tally.steps for each in contributions), self.model.flat.gradient.numpy()
         for place, each in enumerate(contributions):
             assert each.gradient is not None
             if place == 0:
-                np.multiply(each.gradient, each.samples / total, out=mean)
+                np.multiply(each.gradient, each.tally.steps / total, out=mean)
             else:
-                mean += each.gradient * (each.samples / total)
+                mean += each.gradient * (each.tally.steps / total)
             self.ledger.note(each.diagnostics)
         self._step(tuple(self.model.flat.spans))
 

@@ -63,11 +63,16 @@ class Contribution(NamedTuple):
     incarnation: int  # counts the worker's replacements, so that one that has been replaced is not heard
     sequence: int  # counts this worker's messages, so that a repeated one is applied once
     version: int  # of the weights that it used
-    samples: int  # the steps behind the gradient or in the rollout
-    tally: Tally | None  # None when the rollout was counted before, and only its gradient is new
-    gradient: Array | None = None  # flat. None with a rollout, and before there are statistics to normalise by
+    tally: Tally
+    again: bool  # the server asked for this rollout's gradient a second time
+    gradient: Array | None = None  # flat
     rollout: Rollout | None = None
     diagnostics: Mapping[str, float] = {}
+
+    @property
+    def blind(self) -> bool:
+        """The worker had steps to learn from, but no statistics yet to normalise them by."""
+        return self.tally.steps > 0 and self.gradient is None and self.rollout is None
 
 
 class Reply(NamedTuple):
@@ -78,7 +83,7 @@ class Reply(NamedTuple):
     statistics: Statistics
     steps: int  # of the whole run
     stop: bool
-    again: bool = False  # compute the last rollout's gradient once more, with these weights
+    again: bool = False  # the last rollout has not been counted: send its gradient for these weights
     calls: tuple[bytes, ...] = ()  # the callback's new calls to the environments, pickled
 
 

@@ -4,7 +4,7 @@ It never waits: `receive` returns the replies that are now due, none or several,
 A quorum of 1 makes each contribution an update (A3C); a quorum of all makes them one averaged update (A2C).
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class ParameterServer:
         self.ledger = Ledger(job.config)
         self.learner = Learner(job, self.ledger)
         self.statistics = job.start.statistics if job.start else Statistics.empty(job.spaces.observations.columns)
+        self._first_look = self.statistics  # of the first rollouts, to normalise by until they have been counted
         self._bounded = not isinstance(job.algorithm, ReplayOptions)  # replay is made of old steps anyway
         self._waiting: dict[int, Contribution] = {}  # by worker, for the quorum
         self._unlearned: tuple[list[Contribution], Statistics] | None = None
@@ -63,17 +64,16 @@ class ParameterServer:
         self._sequences[worker] = contribution.sequence
 
         lag = self.version - contribution.version
-        if self._bounded and lag > self.config.max_lag:
+        if lag > self.config.max_lag and self._bounded and not contribution.blind:
             # The rollout that spans a slow reset is the stalest, and may hold an episode's only reward.
-            ending = self.config.keep_endings and contribution.tally and contribution.tally.episodes.returns
-            if not ending:
-                self.ledger.dropped_steps += contribution.samples
-            else:
-                self.ledger.late_endings += 1
-            if not ending or contribution.rollout is None:
-                self._count([contribution])
-                return self._answer([worker], again=[worker] if ending else [])
-        elif contribution.gradient is not None or contribution.rollout is not None:
+            if not (self.config.keep_endings and contribution.tally.episodes.returns) or contribution.again:
+                self.ledger.dropped_steps += contribution.tally.steps
+                self._count(contribution)
+                return self._answer([worker])
+            self.ledger.late_endings += 1
+            if contribution.rollout is None:
+                return self._answer([worker], again=[worker])
+        elif not contribution.blind:
             self.ledger.add_lag(lag)
 
         self._waiting[worker] = contribution
@@ -102,40 +102,40 @@ class ParameterServer:
         if not self._waiting or len(self._waiting) < min(self.config.quorum_size, len(self._members)):
             return {}
         contributions = [self._waiting.pop(worker) for worker in sorted(self._waiting)]  # so that runs repeat
-        acted_with = self.statistics
-        self._count(contributions)
-        self._unlearned = contributions, acted_with if acted_with.steps else self.statistics
-        if not self.config.overlap:
-            self.work()
-        unusable = [each for each in contributions if each.samples and each.gradient is None and each.rollout is None]
-        if unusable:  # they lacked statistics; the run must not stop before they have come again
-            return self._replies([each.worker for each in contributions], [each.worker for each in unusable])
-        return self._answer([each.worker for each in contributions])
+        blind = [each for each in contributions if each.blind]
+        for each in blind:
+            self._first_look = self._first_look.merge(each.tally.statistics)
+        if usable := [each for each in contributions if not each.blind]:
+            acted_with = self.statistics
+            for each in usable:
+                self._count(each)
+            self._unlearned = usable, acted_with if acted_with.steps else self.statistics
+            if not self.config.overlap:
+                self.work()
+        return self._answer([each.worker for each in contributions], again=[each.worker for each in blind])
 
-    def _count(self, contributions: list[Contribution]) -> None:
-        for contribution in contributions:
-            if tally := contribution.tally:
-                self.ledger.add(contribution.worker, tally)
-                if tally.statistics:
-                    self.statistics = self.statistics.merge(tally.statistics)
+    def _count(self, contribution: Contribution) -> None:
+        self.ledger.add(contribution.worker, contribution.tally)
+        self.statistics = self.statistics.merge(contribution.tally.statistics)
 
-    def _answer(self, workers: list[int], again: list[int] | None = None) -> dict[int, Reply]:
+    def _answer(self, workers: list[int], again: Container[int] = ()) -> dict[int, Reply]:
         """Reply to these workers, and if the budget is now spent, to all who wait."""
         self.ledger.check_budget()
         if self.ledger.stopped:
             workers, self._waiting = [*workers, *self._waiting], {}
         return self._replies(workers, again)
 
-    def _replies(self, workers: list[int], again: list[int] | None = None) -> dict[int, Reply]:
+    def _replies(self, workers: list[int], again: Container[int] = ()) -> dict[int, Reply]:
         """Workers that get the same reply get the same object, which a link then encodes once."""
         model = self.learner.model
         weights = model.flat.weights[: model.acting_size] if self.config.ship == "rollouts" else model.flat.weights
         copy = np.array(weights.numpy(force=True))
-        shared = Reply(self.version, copy, self.statistics, self.ledger.steps, self.ledger.stopped)
+        statistics = self.statistics if self.statistics.steps else self._first_look
+        shared = Reply(self.version, copy, statistics, self.ledger.steps, self.ledger.stopped)
         replies = dict.fromkeys(workers, shared)
         for worker in workers:
             calls = tuple(self._calls[self._calls_sent.get(worker, 0) :])
-            if calls or worker in (again or ()):
-                replies[worker] = shared._replace(again=worker in (again or ()), calls=calls)
+            if calls or worker in again:
+                replies[worker] = shared._replace(again=worker in again, calls=calls)
                 self._calls_sent[worker] = len(self._calls)
         return replies

@@ -54,12 +54,11 @@ class Worker:
             return None
         rollout, tally = self._last
         self._sequence += 1
-        sender = self.number, self.incarnation, self._sequence
-        header = Contribution(*sender, reply.version, tally.steps, None if reply.again else tally)
+        header = Contribution(self.number, self.incarnation, self._sequence, reply.version, tally, reply.again)
         if self.config.ship == "rollouts":
             return header._replace(rollout=rollout)
         if not tally.steps or (self.config.normalize and not reply.statistics.steps):
-            return header  # with no statistics yet, the server sends this rollout's own back, and asks again
+            return header  # with no statistics yet, the server sends back this round's, and asks again
         return self._with_gradient(header, Batch.of(rollout, self.config.gamma, reply.statistics.reward_scale))
 
     def _with_gradient(self, header: Contribution, batch: Batch) -> Contribution:

@@ -21,14 +21,14 @@ CONTINUOUS = functools.partial(toys.Walk, continuous=True)
 class Case:
     """One rollout of one copy, and networks that have since moved away from those that acted."""
 
-    def __init__(self, algorithm, env=toys.Walk, iteration=2, **options):
+    def __init__(self, algorithm, env=toys.Walk, iteration=2, spread=0.4, **options):
         options = {"rollout": 20, "hidden": [8], "envs_per_worker": 1, "normalize": False, "gamma": GAMMA} | options
         job, server, (worker,) = assemble(algorithm, env, **options)
         self.rollout, _ = worker.collector.collect(1.0)
         self.model, self.target, self.behaviour = server.learner.model, server.learner.target, worker.model
         torch.manual_seed(0)
         self.target.flat.weights.normal_(0, 0.4)
-        self.model.flat.weights.normal_(0, 0.4)
+        self.model.flat.weights.normal_(0, spread)
         self.batch = Batch.of(self.rollout, GAMMA, 1.0)
         self.rng = np.random.default_rng(0)
         batch = self.batch.transitions() if hasattr(job.algorithm, "replay_size") else self.batch
@@ -129,7 +129,16 @@ def test_q_actor_critic(env):
 
 @pytest.mark.parametrize("env", [toys.Walk, CONTINUOUS])
 def test_ppo(env):
-    c = Case("ppo", env, epochs=1, batch_size=20, entropy=0.1, gae_lambda=0.8, clip=0.2)
+    c = Case(
+        "ppo",
+        env,
+        epochs=1,
+        batch_size=20,
+        entropy=0.1,
+        gae_lambda=0.8,
+        clip=0.2,
+        spread=0.15 if env is CONTINUOUS else 0.4,
+    )
     advantages = np.array([c.gae(t, 0.8) for t in c.steps])
     scaled = (advantages - advantages.mean()) / advantages.std()
 

@@ -120,7 +120,7 @@ ACTIONS = {
 @pytest.mark.parametrize("algorithm", ["a3c", "ppo"])
 @pytest.mark.parametrize(("space", "best"), ACTIONS.values(), ids=ACTIONS)
 def test_finds_the_best_action(train, algorithm, space, best):
-    run = train(algorithm, functools.partial(toys.Aim, space, best), envs_per_worker=8, steps=12_000)
+    run = train(algorithm, functools.partial(toys.Aim, space, best), envs_per_worker=8, steps=20_000)
     action = distac.load(run.path).act(toys.ZERO)
     assert action in space
     assert toys.Aim(space, best).miss(action) < 0.15

@@ -6,7 +6,7 @@ from torch import distributions
 from torch.testing import assert_close
 
 from distac.envs.actions import ActionLayout
-from distac.nets.heads import Head
+from distac.nets.heads import Head, squash
 
 BOX = spaces.Box(-1, 1, (2,))
 OUTPUTS = torch.randn(6, 8, generator=torch.Generator().manual_seed(0))
@@ -52,6 +52,12 @@ def test_a_gaussians_mean_stays_near_each_bound_that_there_is():
     space = spaces.Box(np.float32([0, -np.inf]), np.float32([np.inf, 0]))
     policy, _ = draw("stochastic", space, torch.tensor([[-50.0, -50], [50, 50]]))
     assert_close(policy.mode(), 1.1 * torch.tensor([[-1.0, -50], [50, 1]]))
+
+
+def test_a_saturated_output_is_only_ever_pulled_back():
+    outputs = torch.tensor([-4.0, -1, 1, 4], requires_grad=True)
+    (gradient,) = torch.autograd.grad(squash(outputs * 1).sum(), outputs)  # descent lowers every output
+    assert_close(gradient, (1 - outputs.detach().tanh() ** 2) * torch.tensor([0, 1, 1, 1]))
 
 
 def test_squashed_gaussian():

@@ -121,7 +121,7 @@ def test_every_setting_of_a_preset_is_an_option(name):
         ("a3c", toys.Walk, {"env_kwargs": {"inplace": 1}}, "no argument inplace. Did you mean in_place"),
         ("a3c", toys.Faulty, {}, "needs the argument fault"),
         ("a3c", toys.Walk, {"rollout": 10**12}, r"Rollouts of .* need about [\d,.]+ GiB .* has [\d,.]+ GiB"),
-        ("dqn", toys.Walk, {"replay_size": 10**13, "seconds": 1}, r"Replay of .* need about [\d,.]+ GiB"),
+        ("dqn", toys.Walk, {"replay_size": 10**13}, r"Replay of .* need about [\d,.]+ GiB"),
     ],
 )
 def test_what_cannot_work_is_refused_at_the_start(train, tmp_path, algorithm, env, options, words):

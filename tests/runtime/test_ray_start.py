@@ -173,6 +173,32 @@ def test_a_killed_driver_leaves_nothing_behind(tmp_path):
     assert still_running(below) == []
 
 
+@posix_only
+def test_ctrl_c_while_ray_starts_leaves_nothing_behind(tmp_path):
+    process, _ = started(tmp_path, "run")
+    with process:
+        while len(below := psutil.Process(process.pid).children(True)) < 2:
+            assert process.poll() is None
+            time.sleep(0.02)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.communicate(timeout=60) == ("", "")
+    assert (process.returncode, [each for each in below if alive(each)]) == (130, [])
+    assert not Path("run").exists()
+
+
+@pytest.mark.parametrize("as_a_job", [False, True])
+def test_an_existing_cluster_is_joined_when_asked_and_left_running(shared_ray, as_a_job):
+    import ray
+
+    address, jobs = ray.get_runtime_context().gcs_address, len(ray._private.state.jobs())
+    variables = {name: value for name, value in os.environ.items() if name.startswith("RAY_")}
+    if as_a_job:
+        variables |= {"RAY_ADDRESS": address, "RAY_JOB_CONFIG_JSON_ENV_VAR": json.dumps({"runtime_env": {}})}
+    options = ["--workers=1", "--steps=100", *([] if as_a_job else ["--address", address])]
+    assert python("-m", "distac", "train", "a3c", "tests.toys:Steady", *options, **variables).stderr == ""
+    assert len(ray._private.state.jobs()) == jobs + 1
+
+
 def test_the_users_modules_reach_a_machine_that_lacks_them(tmp_path, train_on_ray):
     """The actors' machine has none of the driver's folders, as far as they can tell."""
     package = tmp_path / "code" / "far_away"

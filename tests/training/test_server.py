@@ -26,7 +26,7 @@ def test_the_averaged_gradient_is_that_of_the_joined_batch(options):
         for contribution in contributions:
             server.receive(contribution)
         gradients.append(server.learner.model.flat.gradient.numpy())
-    assert options["rollout"] != "episode" or len({each.samples for each in contributions}) > 1
+    assert options["rollout"] != "episode" or len({each.tally.steps for each in contributions}) > 1
     assert np.abs(gradients[0]).max() > 0.1
     np.testing.assert_allclose(*gradients, atol=1e-5, rtol=1e-4)
 
@@ -125,7 +125,7 @@ def test_an_ending_behind_a_slow_reset_is_still_learned(algorithm):
         if slow_reply.again:
             slow_reply = run_ahead(server, slow, 1, slow_reply)
     totals = server.report().totals
-    assert totals["late_endings"] >= 80
+    assert totals["late_endings"] >= 79  # all but the first, which had no statistics
     assert totals["dropped_steps"] == 0
     assert totals["max_lag"] <= 1
     assert np.mean(slow.contribute(slow_reply).tally.episodes.returns) > 0.85
@@ -141,6 +141,10 @@ def test_the_statistics_count_every_observation_once(train):
 def test_a_step_budget_stops_within_one_update(train, algorithm, workers, per_update):
     summary = train(algorithm, toys.Walk, workers=workers, envs_per_worker=2, rollout=3, steps=1000).summary
     assert 1000 <= summary["steps"] < 1000 + per_update
+
+
+def test_many_workers_first_rollouts_do_not_overrun_the_budget(train):
+    assert train("a3c", toys.Walk, workers=12, rollout=300, steps=1000).summary["steps"] == 1200
 
 
 def test_one_round_of_budget_makes_one_update(train):
