@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from distac.errors import DistacError, InputError, RunError
 
 if TYPE_CHECKING:
-    from distac.api import evaluate, load, make_env, train
+    from distac.api import evaluate, load, make_env, resume, train
 
-__all__ = ["DistacError", "InputError", "RunError", "evaluate", "load", "make_env", "train"]
+__all__ = ["DistacError", "InputError", "RunError", "evaluate", "load", "make_env", "resume", "train"]
 
 
 def __getattr__(name: str) -> Any:

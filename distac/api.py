@@ -12,7 +12,7 @@ from distac.errors import InputError
 from distac.options import build
 from distac.presets.resolve import Request
 from distac.runs.environment import recipe_of
-from distac.runs.saved import read_description
+from distac.runs.saved import read_description, read_snapshot
 from distac.runtime.callback import Callback
 from distac.runtime.driver import Driver, Run
 
@@ -44,14 +44,24 @@ def train(
     return Driver(Request(from_file, options | named), callback, began).run()
 
 
-def load(run: Folder, *, env: Any = None, encoder: Any = None) -> "Agent":
-    """Load a run's agent. That needs neither Ray nor the environment.
+def resume(run: Folder, *, callback: Callback | None = None, **options: Any) -> Run:
+    """Go on from a run's newest checkpoint. A budget such as `steps` is the new total.
+
+    `env` and `encoder` stand in for those that the run could not record by import path.
+    """
+    read_description(run)  # which refuses a folder that holds no run
+    options.update(out=run, resume=True)
+    return train(callback=callback, **options)
+
+
+def load(run: Folder, *, env: Any = None, encoder: Any = None, best: bool = False) -> "Agent":
+    """Load a run's latest agent, or the one with the best evaluation. That needs neither Ray nor the environment.
 
     `env` and `encoder` stand in for those that the run could not record by import path.
     """
     from distac.runs.agent import Agent
 
-    return Agent(run, encoder, env)
+    return Agent(read_description(run), read_snapshot(run, best), encoder, env)
 
 
 def make_env(run: Folder, env: Any = None, **env_kwargs: Any) -> Env:
@@ -68,6 +78,8 @@ def evaluate(
     deterministic: bool = True,
     max_steps: int | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
+    video: Folder | None = None,
+    render: bool = False,
 ) -> "Evaluation":
     """Play exactly `episodes` episodes, in the run's environment if no other is given.
 
@@ -76,7 +88,7 @@ def evaluate(
     from distac.runs import evaluation
 
     given = {"episodes": episodes, "seed": seed, "stochastic": not deterministic, "max_steps": max_steps}
-    options = build(EvalOptions, given | {"env_kwargs": env_kwargs})
+    options = build(EvalOptions, given | {"env_kwargs": env_kwargs, "video": video, "render": render})
     loaded = load(agent) if isinstance(agent, str | os.PathLike) else agent
     result = evaluation.evaluate(loaded, loaded.env if env is None else env, options)
     if result.unfinished:

@@ -13,6 +13,7 @@ from typing import Any, NoReturn, get_origin
 from distac.config import Config, EvalOptions, parse_yaml, read_options
 from distac.errors import DistacError, InputError, suggest
 from distac.options import Option, choices, options_of
+from distac.options import flag as flag_of
 
 _BEGAN = time.time()
 _HELP = """usage: distac COMMAND ...
@@ -21,6 +22,7 @@ Distributed actor-critic reinforcement learning on Ray.
 
 commands:
   train ALGO ENV   train an agent, as in: distac train a3c CartPole-v1
+  resume RUN       go on from a run's newest checkpoint
   eval RUN         score a run's agent
   check ENV        check an environment, and show the network and workers that it would get
 
@@ -30,7 +32,7 @@ commands:
 def main(arguments: Sequence[str] | None = None, **defaults: Any) -> NoReturn:
     """`defaults` are a script's own for `train`, which a config file and flags override."""
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    commands = {"train": lambda words: _train(words, defaults), "eval": _eval, "check": _check}
+    commands = {"train": lambda words: _train(words, defaults), "resume": _resume, "eval": _eval, "check": _check}
     status = 0
     try:
         if command in ("-h", "--help"):
@@ -64,6 +66,22 @@ def _train(arguments: list[str], defaults: dict[str, Any]) -> None:
     from distac.runtime.driver import Driver
 
     Driver(Request(defaults | from_file, direct), None, _BEGAN).run()
+
+
+def _resume(arguments: list[str]) -> None:
+    from distac.presets.resolve import Request
+    from distac.runs.saved import read_description
+    from distac.runtime.driver import Driver
+
+    algorithm = "a3c"
+    if arguments and not arguments[0].startswith("-"):
+        (earlier := read_description(arguments[0])).make_importable()
+        algorithm = earlier.config.algorithm
+    from_file, direct = _run_options("resume", ["out"], arguments, algorithm)
+    if "out" not in direct:
+        raise InputError("Name the run's folder, as in: distac resume runs/a3c-CartPole-v1-20270101-120000")
+    read_description(direct["out"])
+    Driver(Request(from_file, direct | {"resume": True}), None, _BEGAN).run()
 
 
 def _check(arguments: list[str]) -> None:
@@ -105,7 +123,9 @@ def _eval(arguments: list[str]) -> None:
         )
 
 
-def _run_options(command: str, positional: list[str], arguments: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _run_options(
+    command: str, positional: list[str], arguments: list[str], algorithm: str = "a3c"
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """The options from the config file, and those from the flags."""
     from distac.presets.catalog import find_method, names
     from distac.presets.resolve import unknown_option
@@ -120,7 +140,7 @@ def _run_options(command: str, positional: list[str], arguments: list[str]) -> t
     early = vars(first.parse_known_args(arguments)[0])
     from_file = read_options(early["config"]) if "config" in early else {}
 
-    method = find_method((from_file | named | early).get("algorithm", "a3c"))
+    method = find_method((from_file | named | early).get("algorithm", algorithm))
     options = options_of(Config) | options_of(method.loss)
     parser.usage = f"distac {command} {' '.join(name.upper() for name in positional)} [options]"
     parser.add_argument("words", nargs="*", default=[], help=argparse.SUPPRESS)
@@ -165,19 +185,19 @@ class _Parser(argparse.ArgumentParser):
                 raise unknown(flag.lstrip("-").replace("-", "_"))
             raise InputError(f"There is no option {flag}.{suggest(flag, self._option_string_actions)}")
         given = vars(namespace)
-        if "env_kwargs" in given:
-            given["env_kwargs"] = dict(map(_key_and_value, given["env_kwargs"]))
+        for name in given.keys() & {"env_kwargs", "worker_resources"}:
+            given[name] = dict(_key_and_value(flag_of(name), pair) for pair in given[name])
         return given
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[0].upper()}{message[1:]}. See {self.prog or 'distac'} --help.")
 
 
-def _key_and_value(pair: str) -> tuple[str, Any]:
+def _key_and_value(flag: str, pair: str) -> tuple[str, Any]:
     """The value is YAML if it is a number, a truth value, a list or a mapping. Any other is the text as typed."""
     key, equals, text = pair.partition("=")
     if not equals or not key:
-        raise InputError(f"--env-kwargs takes KEY=VALUE, not {pair}.")
+        raise InputError(f"{flag} takes KEY=VALUE, not {pair}.")
     if re.fullmatch(r"[\[{\"'].*|[-+]?\.?\d[\d_.eE+-]*|(?i:true|false|null)", text, re.DOTALL):
-        return key, parse_yaml(text, f"--env-kwargs {key}")
+        return key, parse_yaml(text, f"{flag} {key}")
     return key, None if text == "None" else text

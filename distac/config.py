@@ -33,6 +33,9 @@ class Config:
     frame_size: int = option(84, "the side of an Atari frame, in pixels", at_least=8, at_most=210)
     ignore_keys: tuple[str, ...] = option((), "keys of a Dict observation that the agent does not see")
     log_info: tuple[str, ...] = option((), "keys of `info` whose numbers are logged at an episode's end")
+    delay: float = option(0.0, "seconds added to each step, to stand for a slower simulator", at_least=0)
+    jitter: float = option(0.0, "the mean of a random (exponential) number of seconds added to each step", at_least=0)
+    slow_worker: float = option(1.0, "worker 0's steps take this many times as long", at_least=1)
     env_backend: Literal["auto", "gymnasium", "vector", "ale", "envpool"] = option("auto", "what steps the copies")
 
     # The pipeline
@@ -48,6 +51,14 @@ class Config:
     address: str | None = option(None, "an existing Ray cluster")
     link: Literal["auto", "ray"] = option("auto", "auto uses a Unix socket for workers on the server's node")
     device: Literal["auto", "cpu", "cuda"] = option("auto", "where the server learns from rollouts")
+
+    # Clusters and faults
+    cpus_per_worker: float = option(1.0, "the CPUs that Ray reserves for each worker", at_least=0.001)
+    worker_resources: dict[str, float] = option({}, "what else each worker reserves on a cluster, such as GPU=0.5")
+    stagger: float = option(0.0, "seconds between one worker's making its copies and the next one's", at_least=0)
+    worker_timeout: float = option(300.0, "replace a worker whose step or reset takes this many seconds", above=0)
+    wait_timeout: float = option(300.0, "give up after this many seconds with no place for any worker", above=0)
+    checkpoint_every: float = option(30.0, "seconds between checkpoints", above=0)
 
     # The budget
     steps: int | None = option(None, "stop after this many steps", at_least=1)
@@ -76,10 +87,12 @@ class Config:
 
     # The run
     seed: int = option(0, "the seed (default: a random one, written in the run's config)", at_least=0)
+    eval_every: int | None = option(None, "evaluate every this many steps, and keep the best agent", at_least=1)
+    eval_episodes: int = option(10, "episodes in each of those evaluations", at_least=1)
     out: str | None = option(None, "the run's folder (default: a new one under runs/)")
+    resume: bool = option(False, "go on with the run in --out if it holds one, and otherwise start it")
     init_from: str | None = option(None, "start from the weights and statistics of this run")
     preset: bool = option(True, "use the settings tuned for this algorithm and environment, if there are any")
-    checkpoint_every: float = option(30.0, "seconds between saves of the agent", above=0)
     quiet: bool = option(False, "print nothing but errors and the environment's own output")
     verbose: bool = option(False, "show Ray's own messages, and keep its logs")
 
@@ -100,6 +113,8 @@ class EvalOptions:
     stochastic: bool = option(False, "sample actions, in place of taking the likeliest")
     max_steps: int | None = option(None, "stop an episode here (default: its time limit, or 30,000)", at_least=1)
     env_kwargs: dict[str, Any] = option({}, "arguments for the environment")
+    video: str | None = option(None, "film the first episode, in this .mp4 or .gif file")
+    render: bool = option(False, "show the episodes in a window")
 
 
 def read_options(file: str | Path) -> dict[str, Any]:

@@ -22,6 +22,10 @@ class CrashError(RunError):
     """The user's code raised, or its process died. A fresh start might get past it."""
 
 
+class ServerLost(CrashError):
+    """The parameter server's process has died, or is out of reach."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Return a sentence with the known name that is nearest to a misspelt one, or "" if none is near."""
     spellings = {candidate.lower(): candidate for candidate in known}

@@ -24,6 +24,11 @@ def usable_bytes() -> int:
     return min([psutil.virtual_memory().total] + [int(limit) for limit in limits if limit.isdigit()])
 
 
+def on_cluster(address: str | None) -> bool:
+    """Whether a run is to join a Ray that is there already: one that is named, or the one whose job this is."""
+    return bool(address) or "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ  # Ray's job supervisor sets that
+
+
 def require_memory(needed_bytes: int, what: str, remedy: str) -> None:
     if needed_bytes > (usable := usable_bytes()):
         raise InputError(

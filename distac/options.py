@@ -90,7 +90,7 @@ def describe(kind: Any) -> str:
     if origin is tuple:
         return f"a list, each {describe(parts[0])}"
     if origin is dict:
-        return "KEY=VALUE pairs"
+        return "KEY=VALUE pairs" if parts[1] is Any else "NAME=NUMBER pairs"
     return " or ".join(map(describe, parts)) if parts else _WORDS[kind]
 
 
@@ -109,7 +109,8 @@ def _convert(value: Any, kind: Any) -> Any:
             items = [word for item in items for word in str(item).replace(",", " ").split()]
         return tuple(_convert(item, parts[0]) for item in items)
     if origin is dict:
-        return {_convert(key, str): item for key, item in dict({} if value is None else value).items()}
+        pairs = dict({} if value is None else value).items()
+        return {_convert(key, str): item if parts[1] is Any else _convert(item, parts[1]) for key, item in pairs}
     return _scalar(value, kind)
 
 

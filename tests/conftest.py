@@ -24,6 +24,13 @@ def in_own_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 
+@pytest.fixture(autouse=True)
+def no_picture(request, monkeypatch):
+    """Drawing takes longer than most of these runs do. Tests of the picture have that word in their names."""
+    if "picture" not in request.node.name:
+        monkeypatch.setattr("distac.runs.picture.draw_run", lambda *_: None)
+
+
 @pytest.fixture
 def train(tmp_path):
     """`distac.train`: seeded, quiet, and on two workers in this process unless told otherwise."""

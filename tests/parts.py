@@ -20,6 +20,11 @@ def assemble(algorithm, env, **options):
     return job, ParameterServer(job), [Worker(n, job, each, threading.Event()) for n, each in enumerate(envs)]
 
 
+def joined(server, worker):
+    server.join(worker)
+    return server.reply_to(worker)
+
+
 def numbered_rollouts(rng, length, copies, first=0.0):
     """An endless stream. Each observation is a new number, and each reward is that of the observation acted on."""
     counter = iter(np.arange(first, first + 1e6))

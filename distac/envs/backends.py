@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode
 from distac.config import Config
 from distac.envs.interface import Envs, Spaces
 from distac.envs.loop import Loop
+from distac.envs.pulse import Pulse
 from distac.envs.recipe import ATARI_FRAME_SKIP, Recipe, missing_extra
 from distac.envs.vector import Vector
 from distac.errors import InputError
@@ -50,29 +51,28 @@ def choose_backend(recipe: Recipe, config: Config) -> str:
     return backend if suits else "gymnasium"
 
 
-def open_envs(recipe: Recipe, config: Config, worker: int, incarnation: int = 0) -> Envs:
+def open_envs(recipe: Recipe, config: Config, worker: int, incarnation: int = 0, pulse: Pulse | None = None) -> Envs:
     """Make one worker's copies, and reset them. Copies are numbered across the run, and seeded by their number.
 
     A replacement worker's copies have the same numbers, and new seeds.
     """
-    count = config.envs_per_worker
+    count, pulse = config.envs_per_worker, pulse or Pulse()
     first = worker * count
     # Hashed, so that runs with seeds 1 and 2 share no copy's seed; kept small, as EnvPool and ALE take 32 bits.
-    seed = int(np.random.SeedSequence(config.seed).generate_state(1)[0] >> 2)
-    seed += incarnation * config.workers * count + first
+    seed = int(np.random.SeedSequence([config.seed, incarnation]).generate_state(1)[0] >> 2) + first
     if config.env_backend == "gymnasium":
         whole_episodes = config.rollout == "episode"
-        return Loop(lambda copy: recipe.make(first + copy), count, seed, config.ignore_keys, whole_episodes)
+        return Loop(lambda copy: recipe.make(first + copy), count, seed, config.ignore_keys, whole_episodes, pulse)
     assert isinstance(recipe.source, EnvSpec)
     if config.env_backend == "envpool":
         pool = _envpool(recipe.source, count, seed)
         actions = pool.action_space
         if isinstance(actions, gymnasium.spaces.Box):  # EnvPool's are float64 for MuJoCo, and Gymnasium's float32
             actions = gymnasium.spaces.Box(actions.low.astype(np.float32), actions.high.astype(np.float32))
-        return Vector(pool, Spaces.of(pool.observation_space, actions), count, pool.reset())
+        return Vector(pool, Spaces.of(pool.observation_space, actions), count, pool.reset(), pulse)
     simulator = _ale(recipe, count) if config.env_backend == "ale" else _native(recipe, recipe.source, count)
     spaces = Spaces.of(simulator.single_observation_space, simulator.single_action_space, config.ignore_keys)
-    return Vector(simulator, spaces, count, simulator.reset(seed=seed))
+    return Vector(simulator, spaces, count, simulator.reset(seed=seed), pulse)
 
 
 def _obstacle(backend: str, recipe: Recipe, config: Config) -> str | None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from distac.envs.actions import ActionLayout
 from distac.envs.observations import ObservationLayout
+from distac.envs.pulse import Pulse
 from distac.envs.spaces import Space, to_json, without
 from distac.experience.rollout import Array, Observations
 
@@ -66,6 +67,7 @@ class EnvCall(NamedTuple):
 class Envs(Protocol):
     spaces: Spaces
     first: Observations  # what to act on after the latest reset
+    pulse: Pulse
 
     def step(self, actions: Array) -> Step:
         """Take the network's actions [B, A]."""

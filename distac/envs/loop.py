@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from distac.envs.interface import MASK_KEY, EnvCall, Spaces, Step
+from distac.envs.pulse import Pulse
 from distac.errors import InputError, RunError
 from distac.experience.rollout import Array, Observations
 
@@ -28,15 +29,18 @@ class Loop:
         seed: int,
         ignore_keys: tuple[str, ...] = (),
         whole_episodes: bool = False,
+        pulse: Pulse | None = None,
     ) -> None:
         """With `whole_episodes`, a copy whose episode has ended stands still until the next `reset`."""
-        self._whole_episodes = whole_episodes
+        self._whole_episodes, self.pulse = whole_episodes, pulse or Pulse()
         self._calls: list[list[EnvCall]] = [[] for _ in range(count)]
         with contextlib.ExitStack() as opened:
             self.envs: list[Env] = []
             for copy in range(count):
+                self.pulse.beat()
                 self.envs.append(_checked(make(copy)))
                 opened.callback(self.envs[-1].close)
+            self.pulse.making, self.pulse.due = False, True
             if len(set(map(id, self.envs))) < count:
                 raise InputError("The environment's factory returned the same object twice: it must make a new one.")
             self.spaces = Spaces.of(self.envs[0].observation_space, self.envs[0].action_space, ignore_keys)
@@ -56,9 +60,11 @@ class Loop:
         count, decoded = len(self.envs), self.spaces.actions.split(actions)
         rewards = np.zeros((count, 1))  # a row takes a number or an array of one
         terminated, truncated, valid = np.zeros(count, bool), np.zeros(count, bool), self._valid
-        finals, infos = [], {}
+        finals, infos, pulse = [], {}, self.pulse
         info: Mapping[str, Any]
         for copy in self._running:
+            if pulse.due:
+                pulse.beat()
             try:
                 observation, reward, terminal, cut, info = self.envs[copy].step(decoded[copy])
             except ValueError as error:
@@ -118,6 +124,8 @@ class Loop:
 
     def _reset(self, copy: int, seed: int | None = None) -> tuple[Any, Mapping[str, Any]]:
         env, waiting = self.envs[copy], self._calls[copy]
+        if self.pulse.due:
+            self.pulse.beat()
         while waiting:
             name, args, kwargs = waiting.pop(0)
             if (method := _attribute(env, name)) is None:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from distac.envs.interface import MASK_KEY, Spaces, Step
+from distac.envs.pulse import Pulse
 from distac.errors import InputError
 from distac.experience.rollout import Array
 
@@ -12,8 +13,8 @@ from distac.experience.rollout import Array
 class Vector:
     """These reset a copy on the step after its episode ends, and ignore that step's action. It is marked not valid."""
 
-    def __init__(self, simulator: Any, spaces: Spaces, count: int, first: tuple[Any, dict[str, Any]]) -> None:
-        self._simulator, self._count, self.spaces = simulator, count, spaces
+    def __init__(self, simulator: Any, spaces: Spaces, count: int, first: tuple[Any, Any], pulse: Pulse) -> None:
+        self._simulator, self._count, self.spaces, self.pulse = simulator, count, spaces, pulse
         observations, info = first
         if MASK_KEY in info or spaces.mask_in(observations) is not None:
             raise InputError("Action masks need --env-backend gymnasium.")
@@ -21,6 +22,8 @@ class Vector:
         self._valid = np.ones(count, bool)
 
     def step(self, actions: Array) -> Step:
+        if self.pulse.due:
+            self.pulse.beat()
         observations, rewards, terminated, truncated, _ = self._simulator.step(self.spaces.actions.stacked(actions))
         parts, valid = self.spaces.observations.pack(observations, self._count), self._valid
         terminated = terminated & valid

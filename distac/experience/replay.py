@@ -1,5 +1,7 @@
 """Replay: the newest steps of all workers, raw, with each observation kept once in its own dtype."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import torch
 
@@ -15,15 +17,21 @@ class Replay:
     Rows are numbered from the first ever written. A step always leads to a later row, which therefore outlives it.
     """
 
-    def __init__(self, capacity: int, example: Rollout) -> None:
+    def __init__(self, capacity: int, observations: Sequence[Array], actions: Array) -> None:
+        """The arguments are examples, each [N, ...]."""
         self.capacity = capacity
         self.written = 0
-        self.observations = tuple(np.empty((capacity, *part.shape[2:]), part.dtype) for part in example.observations)
-        self.actions = np.empty((capacity, *example.actions.shape[2:]), example.actions.dtype)
-        self.rewards = np.empty(capacity, np.float32)
-        self.terminated = np.empty(capacity, bool)
-        self.next_rows = np.empty(capacity, np.int64)  # _NONE where no step was taken from the row
+        self._first = 0  # restored replay may lack the rows before this
+        self.observations = tuple(np.zeros((capacity, *part.shape[1:]), part.dtype) for part in observations)
+        self.actions = np.zeros((capacity, *actions.shape[1:]), actions.dtype)
+        self.rewards = np.zeros(capacity, np.float32)
+        self.terminated = np.zeros(capacity, bool)
+        self.next_rows = np.zeros(capacity, np.int64)  # _NONE where no step was taken from the row
         self._waiting: dict[int, Array] = {}  # per worker, [B]: the row that each copy's next rollout starts from
+
+    @property
+    def oldest(self) -> int:
+        return max(self._first, self.written - self.capacity)
 
     def add(self, worker: int, rollout: Rollout) -> None:
         valid, has_tail = rollout.valid, rollout.tail_mask()
@@ -53,10 +61,9 @@ class Replay:
     def sample(
         self, size: int, rng: np.random.Generator, gamma: float, reward_scale: float, device: str
     ) -> Transitions:
-        filled = min(self.written, self.capacity)
-        slots = rng.integers(filled, size=size)
+        slots = rng.integers(self.oldest, self.written, size) % self.capacity
         while len(misses := np.flatnonzero(self.next_rows[slots] == _NONE)):
-            slots[misses] = rng.integers(filled, size=len(misses))
+            slots[misses] = rng.integers(self.oldest, self.written, len(misses)) % self.capacity
         next_slots = self.next_rows[slots] % self.capacity
 
         def tensor(array: Array) -> torch.Tensor:
@@ -69,6 +76,35 @@ class Replay:
             tensor(~self.terminated[slots] * np.float32(gamma)),
             tuple(tensor(part.take(next_slots, 0)) for part in self.observations),
         )
+
+    def open_rows(self) -> list[int]:
+        """The rows that may yet change, as a step is about to be taken from them."""
+        return [row for rows in self._waiting.values() for row in rows.tolist() if row != _NONE]
+
+    def segment(self, since: int, open_rows: Sequence[int]) -> dict[str, Array]:
+        """A copy of all that has changed since a moment when `written` and `open_rows()` had these values."""
+        span = np.array([max(since, self.oldest), self.written])
+        rows = np.concatenate([np.array([row for row in open_rows if row >= self.oldest], int), np.arange(*span)])
+        slots = rows % self.capacity
+        return {"span": span, "rows": rows} | {name: store.take(slots, 0) for name, store in self._stores().items()}
+
+    @classmethod
+    def starting_with(cls, capacity: int, segment: Mapping[str, Array]) -> "Replay":
+        parts = sum(name.startswith("observations/") for name in segment)
+        replay = cls(capacity, [segment[f"observations/{part}"] for part in range(parts)], segment["actions"])
+        replay._first = int(segment["span"][0])
+        return replay
+
+    def restore(self, segment: Mapping[str, Array]) -> None:
+        """Take back the segments in the order in which they were made."""
+        self.written = int(segment["span"][1])
+        kept = segment["rows"] >= self.oldest
+        for name, store in self._stores().items():
+            store[segment["rows"][kept] % self.capacity] = segment[name][kept]
+
+    def _stores(self) -> dict[str, Array]:
+        steps = {name: getattr(self, name) for name in ("actions", "rewards", "terminated", "next_rows")}
+        return steps | {f"observations/{part}": store for part, store in enumerate(self.observations)}
 
     def _append(self, observations: list[Array]) -> Array:
         rows = np.arange(self.written, self.written + len(observations[0]))

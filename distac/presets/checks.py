@@ -7,7 +7,7 @@ from distac.algorithms.base import Algorithm, ReplayOptions, Traits
 from distac.config import Config
 from distac.envs.interface import Spaces
 from distac.errors import InputError
-from distac.machine import require_memory
+from distac.machine import on_cluster, require_memory
 from distac.nets.architecture import least_side
 from distac.options import flag
 from distac.presets.catalog import find_method, names
@@ -23,6 +23,14 @@ def check_options(config: Config, algorithm: Algorithm) -> None:
         raise InputError(f"--quorum {config.quorum} is more than the {config.workers} workers.")
     if config.local and config.address:
         raise InputError("--local runs with no Ray, so it takes no --address.")
+    for name, amount in config.worker_resources.items():
+        if name == "CPU" or amount <= 0 or (amount > 1 and name != "memory" and not float(amount).is_integer()):
+            raise InputError(
+                f"--worker-resources cannot take {name}={amount:g}. An amount is above 0, and whole if above 1; "
+                "for CPUs, use --cpus-per-worker."
+            )
+    if config.cpus_per_worker > 1 and not float(config.cpus_per_worker).is_integer():
+        raise InputError(f"--cpus-per-worker must be a whole number if it is above 1, not {config.cpus_per_worker}.")
     if config.ship == "gradients" and not traits.one_pass:
         raise InputError(f"{name} ships rollouts. {_those_that('ship gradients', lambda t: t.one_pass)}")
     if config.overlap and not (traits.off_policy and config.ship == "rollouts"):
@@ -41,7 +49,7 @@ def check_options(config: Config, algorithm: Algorithm) -> None:
             raise InputError(f"{name} learns from replay, and takes a number of steps for --rollout.")
         if algorithm.replay_size < (least := 2 * config.rollout * config.envs_per_worker):
             raise InputError(f"--replay-size must be at least {least:,}, which is two of a worker's rollouts.")
-    if not config.local and not config.address:
+    if not config.local and not on_cluster(config.address):
         require_memory(config.workers * _PROCESS_BYTES, f"{config.workers} workers", "Lower --workers.")
 
 
@@ -54,7 +62,7 @@ def check_spaces(config: Config, algorithm: Algorithm, spaces: Spaces) -> None:
         raise InputError(f"--encoder {config.encoder} is for images, and {spaces.observations.space} has none.")
     if any(min(image.height, image.width) < least_side(config.encoder) for image in images):
         raise InputError(f"--encoder {config.encoder} needs images of {least_side(config.encoder)} pixels a side.")
-    if not config.address:
+    if config.local or not on_cluster(config.address):
         _check_memory(config, algorithm, spaces)
 
 

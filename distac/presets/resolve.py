@@ -8,6 +8,7 @@ import dataclasses
 import math
 import secrets
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
@@ -22,10 +23,10 @@ from distac.locate import has_path, import_path, locate
 from distac.machine import usable_cores
 from distac.nets.architecture import ENCODERS
 from distac.options import build, flag, options_of
-from distac.presets import checks
+from distac.presets import checks, resuming
 from distac.presets.catalog import find_method, names, packages
-from distac.runs.environment import UNRECORDED, recordable
-from distac.runs.saved import read_description, read_snapshot
+from distac.runs.environment import UNRECORDED, find_own, recordable
+from distac.runs.saved import checkpoint_files, read_description, read_snapshot
 from distac.training.messages import Job
 
 DEFAULT_STEPS = 1_000_000
@@ -40,6 +41,12 @@ class Request:
     """What the user gave, with everything that it names found and imported."""
 
     def __init__(self, from_file: dict[str, Any], direct: dict[str, Any]) -> None:
+        self.earlier = resuming.earlier_run(from_file | direct)
+        self.chosen = {name.removeprefix("no_") for name in from_file | direct}
+        if self.earlier:
+            self.earlier.make_importable()
+            self.chosen.update(self.earlier.chosen)
+            from_file = resuming.carried_over(self.earlier, from_file | direct) | from_file
         self.method = find_method((from_file | direct).get("algorithm", "a3c"))
         self._options = options_of(Config) | options_of(self.method.loss)
         self.given = self._spelt_out(from_file) | self._spelt_out(direct)
@@ -52,7 +59,8 @@ class Request:
 
         self.inherited: dict[str, Any] = {}
         self.source = self.start = None
-        if run := self.given.get("init_from"):
+        under_way = self.earlier and checkpoint_files(Path(self.given["out"]).expanduser())
+        if (run := self.given.get("init_from")) and not under_way:
             self.source, self.start = read_description(run), read_snapshot(run)
             self.inherited = {name: getattr(self.source.config, name) for name in _INHERITED}
             self.source.make_importable()
@@ -63,7 +71,8 @@ class Request:
             if isinstance(part, str) and (part == UNRECORDED or (not has_path(part) and part not in kwargs.values())):
                 raise InputError(f"{part} stands for something that its run could not record: give it again.")
         self.encoder = None if encoder is None or encoder in ENCODERS else self._find_encoder(encoder)
-        self._recipe = dataclasses.replace(find_env(env), kwargs=kwargs, wrappers=tuple(map(locate, wrappers)))
+        found = find_own(self.earlier) if self.earlier and env == self.earlier.config.env else find_env(env)
+        self._recipe = dataclasses.replace(found, kwargs=kwargs, wrappers=tuple(map(locate, wrappers)))
         self._recipe.check()
         self.known = self._recipe.package in packages()
         self.given |= {
@@ -94,6 +103,10 @@ class Request:
         config = dataclasses.replace(config, env_backend=choose_backend(self._recipe_for(config), config))  # type: ignore[arg-type]
         algorithm: Algorithm = build(self.method.loss, values | self.given)
 
+        if self.earlier:
+            resuming.check_same_run(config, self.earlier.config)
+            if spaces and not self.earlier.spaces.fit(spaces):
+                raise InputError(f"The run learned on {self.earlier.spaces}, but {config.env} now has {spaces}.")
         checks.check_options(config, algorithm)
         if self.source:
             checks.check_source(config, algorithm, spaces, self.source)
@@ -103,7 +116,8 @@ class Request:
 
     def _suggested(self, spaces: Spaces | None) -> dict[str, Any]:
         settings, traits = self.method.settings, self.method.loss.traits
-        values: dict[str, Any] = {"workers": usable_cores(), "steps": DEFAULT_STEPS}
+        workers = max(1, int(usable_cores() / max(1, self.given.get("cpus_per_worker", 1))))
+        values: dict[str, Any] = {"workers": workers, "steps": DEFAULT_STEPS}
         values |= {"ship": "gradients" if traits.one_pass else "rollouts"}
         values |= {"rollout": "episode"} if traits.whole_episodes else {}
         kinds = ["defaults"]

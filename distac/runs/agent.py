@@ -1,6 +1,5 @@
 """A trained agent: the environment's own observations in, its own actions out."""
 
-import os
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -17,14 +16,15 @@ from distac.locate import has_path, locate
 from distac.nets.architecture import ENCODERS
 from distac.nets.distributions import Categorical
 from distac.nets.model import Model
-from distac.runs.saved import read_description, read_snapshot
+from distac.runs.saved import Description
+from distac.training.messages import Snapshot
 
 
 class Agent:
     """Each method takes one observation, or a batch of them stacked as Gymnasium's vector environments do."""
 
-    def __init__(self, run: str | os.PathLike[str], encoder: Any = None, env: Any = None) -> None:
-        self.description = read_description(run)
+    def __init__(self, description: Description, snapshot: Snapshot, encoder: Any = None, env: Any = None) -> None:
+        self.description = description
         self.config, architecture, self.spaces, *_ = self.description
         self.observation_space, self.action_space = self.spaces.observations.space, self.spaces.actions.space
         self.env = env  # what `evaluate` uses in place of the recorded one
@@ -34,7 +34,7 @@ class Agent:
             self.description.make_importable()
             encoder = self.config.encoder
         self.model = Model(self.spaces, self.config, architecture, locate(encoder)).requires_grad_(False)
-        weights, self.statistics = read_snapshot(run)
+        weights, self.statistics = snapshot
         self.model.load_arrays(weights)
         self.model.normalizer.use(self.statistics)
         self._rng = np.random.default_rng()

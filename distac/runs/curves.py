@@ -1,69 +1,33 @@
-"""A run's curves, as `metrics.csv` and as TensorBoard events."""
+"""Reading a run's tables back, even while it writes them."""
 
 import csv
-import importlib
 import io
-import sys
-import time
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from distac.runs.saved import write_atomically
+import numpy as np
 
-METRICS = "metrics.csv"
-_AXES = ("steps", "seconds", "updates", "episodes")
-_FLUSH_SECONDS = 0.5  # tensorboardX syncs to disk at each flush
+from distac.errors import InputError
+from distac.experience.rollout import Array
 
 
-class Curves:
-    def __init__(self, folder: Path) -> None:
-        self._file = folder / METRICS
-        self._columns, self._flushed = list(_AXES), 0.0
-        write_atomically(self._file, self._text([], header=True).encode())
-        self._tensorboard = _import_tensorboard()
-        # Not SummaryWriter, whose `flush` leaves events in a queue and whose thread takes one scalar at a time.
-        self._events = self._tensorboard.event_file_writer.EventsWriter(str(folder.resolve() / "events"))
-
-    def add(self, rows: Sequence[Mapping[str, float]]) -> None:
-        if not rows:
-            return
-        if new := dict.fromkeys(name for row in rows for name in row if name not in self._columns):
-            with self._file.open(encoding="utf-8", newline="") as stream:
-                earlier = list(csv.DictReader(stream))
-            self._columns += new
-            write_atomically(self._file, self._text(earlier, header=True).encode())
-        with self._file.open("a", encoding="utf-8", newline="") as stream:
-            stream.write(self._text(rows))
-
-        for row in rows:
-            event = self._tensorboard.proto.event_pb2.Event(wall_time=time.time(), step=int(row["steps"]))
-            for name, value in row.items():
-                if name not in _AXES:
-                    event.summary.value.add(tag=name, simple_value=value)
-            self._events.write_event(event)
-        if time.monotonic() >= self._flushed + _FLUSH_SECONDS:
-            self._events.flush()
-            self._flushed = time.monotonic()
-
-    def close(self) -> None:
-        self._events.close()
-
-    def _text(self, rows: Sequence[Mapping[str, Any]], header: bool = False) -> str:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, self._columns, lineterminator="\n")
-        if header:
-            writer.writeheader()
-        writer.writerows(rows)
-        return text.getvalue()
-
-
-def _import_tensorboard() -> Any:
-    """tensorboardX imports torch, if it can, for one type hint. That would take a second from the workers' cores."""
-    if "torch" in sys.modules:
-        return importlib.import_module("tensorboardX")
-    sys.modules["torch"] = None  # type: ignore[assignment]
+def read_table(file: Path) -> dict[str, Array]:
+    """Each column by its name, with NaN for an empty cell. A last line that is still being written is left out."""
+    text = file.read_text("utf-8-sig", "replace") if file.exists() else ""
+    header, _, body = text.partition("\n")
+    names, body = next(csv.reader([header]), []), body[: body.rfind("\n") + 1]
+    if not body.strip():
+        return {name: np.zeros(0) for name in names}
+    filled = body.replace(",,", ",nan,").replace(",,", ",nan,").replace(",\n", ",nan\n")
     try:
-        return importlib.import_module("tensorboardX")
-    finally:
-        del sys.modules["torch"]
+        return dict(zip(names, np.loadtxt(io.StringIO(filled), delimiter=",", quotechar='"', ndmin=2).T, strict=True))
+    except ValueError as error:
+        raise InputError(f"{file} is damaged: {error}") from None
+
+
+def thinned(x: Array, y: Array, points: int) -> tuple[Array, Array]:
+    """The known values, as the means of this many stretches at most."""
+    x, y = x[np.isfinite(y)], y[np.isfinite(y)]
+    if len(x) <= points:
+        return x, y
+    edges = np.linspace(0, len(x), points + 1).astype(int)
+    return np.add.reduceat(x, edges[:-1]) / np.diff(edges), np.add.reduceat(y, edges[:-1]) / np.diff(edges)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import gymnasium
@@ -37,10 +37,13 @@ def unrecorded(config: Config) -> list[str]:
     return parts + [f"the argument {key}" for key, value in config.env_kwargs.items() if value == UNRECORDED]
 
 
-def describe(job: Job, recipe: Recipe) -> Description:
+def describe(job: Job, recipe: Recipe, chosen: Iterable[str]) -> Description:
     config, registration = job.config, _registration_of(recipe)
     paths = [config.env, config.encoder, *config.wrappers, registration["entry_point"] if registration else ""]
-    return Description(config, job.algorithm.traits.networks, job.spaces, registration, import_roots(paths))
+    options = json.loads(json.dumps(dataclasses.asdict(config) | dataclasses.asdict(job.algorithm)))  # type: ignore[call-overload]
+    del options["out"], options["resume"]  # where the run is kept is no part of it
+    networks, roots = job.algorithm.traits.networks, import_roots([*paths, config.algorithm])
+    return Description(config, networks, job.spaces, registration, roots, options, sorted(options.keys() & chosen))
 
 
 def _registration_of(recipe: Recipe) -> dict[str, Any] | None:
@@ -67,14 +70,14 @@ def recipe_of(description: Description, env: Any = None, env_kwargs: Mapping[str
             "or in Python give `evaluate` one that you have made."
         )
     description.make_importable()
-    recipe = _find_own(description) if env is None else find_env(env)
+    recipe = find_own(description) if env is None else find_env(env)
     wrappers = tuple(map(locate, config.wrappers))
     recipe = Recipe(recipe.name, recipe.source, kwargs, wrappers, config.frame_stack, config.frame_size)
     recipe.check()
     return recipe
 
 
-def _find_own(description: Description) -> Recipe:
+def find_own(description: Description) -> Recipe:
     name, registration = description.config.env, description.registration
     try:
         return find_env(name)

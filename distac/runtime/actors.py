@@ -5,184 +5,210 @@ are opened once the workspace that they import from is in place.
 """
 
 import asyncio
-import contextlib
+import os
 import pickle
 import socket
-import threading
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import ray
 
 from distac.envs.backends import open_envs
 from distac.envs.interface import Envs, Spaces
 from distac.envs.spaces import from_json, to_json
-from distac.errors import DistacError
+from distac.errors import DistacError, ServerLost
+from distac.runtime.courier import Courier, Mail
 from distac.runtime.hub import Hub
-from distac.runtime.interface import POLL_SECONDS, reported_as
-from distac.runtime.links import RayLink, SocketLink, encode
-from distac.runtime.output import Capture
+from distac.runtime.interface import Score, reported_as
+from distac.runtime.links import RayLink, SocketLink
+from distac.runtime.sweep import Trace, leave_trace
 from distac.runtime.workspace import Workspace
-from distac.training.messages import Report, Snapshot
+from distac.training.messages import Report, Snapshot, State
+from distac.training.roster import Member
 
-Printed = list[tuple[str, str]]  # the stream's name, and the text
-
-
-class News(NamedTuple):
-    report: Report | None
-    printed: Printed
-    failure: DistacError | None
+T = TypeVar("T")
 
 
-def _prepare(workspace: Workspace) -> Any:
+class Place(NamedTuple):
+    node: str
+    socket: str | None
+
+
+def _prepare(workspace: Workspace, threads: int = 1) -> Any:
+    os.environ["OMP_NUM_THREADS"] = str(threads)
     import torch
 
-    torch.set_num_threads(1)
+    torch.set_num_threads(threads)
     return workspace.enter()
 
 
-def _node() -> str:
+def this_node() -> str:
     return str(ray.get_runtime_context().get_node_id())
 
 
 class ParameterServer:
-    def __init__(self, workspace: Workspace) -> None:
+    """If its process dies, Ray starts another under the same handle. That one is blank until the driver's `start`."""
+
+    def __init__(self, boxed: list[Any]) -> None:
+        """The workspace's reference comes in a list. Ray warns of a bare one, though the driver keeps it alive."""
         import distac.training.server  # noqa: F401  # now, while the workers make their environments
 
+        (workspace,) = ray.get(boxed)
         self._sources, self._scratch = _prepare(workspace), workspace.connection.scratch
         self._hub: Hub | None = None
-        self._printed: Printed = []
+        self._mail = Mail([], {})
         self._stopped = asyncio.Event()
 
     @property
     def hub(self) -> Hub:
-        assert self._hub is not None
+        if self._hub is None:
+            raise ServerLost("The parameter server's process died.")
         return self._hub
+
+    async def blank(self) -> bool:
+        return self._hub is None
 
     async def has_cuda(self) -> bool:
         import torch
 
         return bool(torch.backends.cuda.is_built())
 
-    async def start(self, pickled_job: bytes) -> tuple[str, str | None]:
-        """Returns this node, and the path of its socket."""
+    async def start(self, pickled_job: bytes, pickled_state: bytes) -> Place:
         from distac.training import server
 
         with reported_as("Building the networks"):
             job = pickle.loads(pickled_job)
             sockets = job.config.link == "auto" and hasattr(socket, "AF_UNIX")
-            self._hub = Hub(server.ParameterServer(job), sockets, self._scratch)
-        return _node(), self._hub.path
+            self._hub = Hub(server.ParameterServer(job, pickle.loads(pickled_state)), sockets, self._scratch)
+        return Place(this_node(), self._hub.path)
 
-    async def join(self, workers: list[int], incarnation: int) -> list[bytes]:
-        """The first reply of each."""
-        join = self.hub.server.join
-        return await asyncio.wrap_future(self.hub.call(lambda: [encode(join(each, incarnation)) for each in workers]))
+    async def restore_replay(self, segment: Any) -> None:
+        await self._in_turn(lambda: self.hub.server.learner.restore_replay(segment))
+
+    async def join(self, members: Mapping[int, Member]) -> None:
+        await self._in_turn(lambda: self.hub.join(members))
+
+    async def greet(self, worker: int, incarnation: int) -> bytes:
+        return await self._in_turn(lambda: self.hub.greet(worker, incarnation))
 
     async def leave(self, worker: int) -> bool:
-        return await asyncio.wrap_future(self.hub.call(lambda: self.hub.leave(worker)))
+        return await self._in_turn(lambda: self.hub.leave(worker))
 
     async def exchange(self, message: bytes) -> bytes:
         return await asyncio.wrap_future(self.hub.exchange(message))
 
-    async def news(self) -> News:
-        report = await asyncio.wrap_future(self.hub.call(self.hub.server.report)) if self._hub else None
-        return News(report, await self.printed(), self._hub.failure if self._hub else None)
+    async def report(self) -> Report | DistacError:
+        return await self._in_turn(lambda: self.hub.failure or self.hub.server.report())
 
-    async def snapshot(self) -> Snapshot:
-        return await asyncio.wrap_future(self.hub.call(self.hub.server.snapshot))
+    async def snapshot(self) -> tuple[Report, Snapshot]:
+        return await self._in_turn(self.hub.server.snapshot)
 
-    async def call_envs(self, call: bytes) -> None:
-        await asyncio.wrap_future(self.hub.call(lambda: self.hub.server.call_envs(call)))
+    async def checkpoint(self, previous: Mapping[str, Any]) -> tuple[Report, State]:
+        return await self._in_turn(lambda: self.hub.server.checkpoint(previous))
+
+    async def call_envs(self, calls: list[bytes]) -> None:
+        await self._in_turn(lambda: self.hub.server.calls.extend(calls))
 
     async def stop(self) -> None:
         self._stopped.set()
         if self._hub:
-            await asyncio.wrap_future(self._hub.call(self._hub.stop))
+            await self._in_turn(self._hub.stop)
 
     async def stopped(self) -> None:
         await self._stopped.wait()
 
-    async def print(self, printed: Printed) -> None:
-        self._printed += printed
+    async def post(self, mail: Mail) -> None:
+        self._mail.printed.extend(mail.printed)
+        self._mail.beats.update(mail.beats)
 
-    async def printed(self) -> Printed:
-        printed, self._printed = self._printed, []
-        return printed
+    async def mail(self) -> Mail:
+        """What has been posted for the driver. This answers even while the server's thread is busy."""
+        mail, self._mail = self._mail, Mail([], {})
+        return mail
+
+    async def _in_turn(self, function: Callable[[], T]) -> T:
+        return await asyncio.wrap_future(self.hub.call(function))
 
 
-class Worker:
-    """Its methods run in the main thread, as some simulators need. Another hears the stop, and passes on prints."""
+class _Simulating:
+    """An actor that runs the user's environment: in the main thread, as some simulators need."""
 
-    def __init__(self, number: int, incarnation: int, workspace: Workspace) -> None:
-        import distac.training.worker  # noqa: F401
+    def __init__(self, courier: Courier, workspace: Workspace, threads: int) -> None:
+        self._courier, self._trace = courier, leave_trace(this_node())
+        self._sources = _prepare(workspace, threads)
 
-        self._number, self._role, self._sources = number, f"Worker {number}", _prepare(workspace)
-        self._incarnation = incarnation
-        self._envs: Envs | None = None
-        self._stop, self._printing = threading.Event(), threading.Lock()
-        self._captures = [Capture("stdout"), Capture("stderr")]
-        self._server: Any = None
-
-    def ready(self) -> None:
+    def ready(self) -> Trace:
         """Returns once Ray has found this actor a place."""
+        return self._trace
 
-    def watch(self, server: Any) -> None:
-        self._server = server
-        threading.Thread(target=self._watch, args=[server], daemon=True).start()
+    def post_to(self, server: Any) -> None:
+        self._courier.server = server
+
+    def close(self) -> Mail:
+        """Returns what has not been passed on."""
+        if self._sources:
+            self._sources.cleanup()
+        return self._courier.close()
+
+
+class Worker(_Simulating):
+    def __init__(
+        self, number: int, incarnation: int, workspace: Workspace, server: Any, threads: int, beat_seconds: float
+    ) -> None:
+        super().__init__(Courier(server, (number, incarnation), beat_seconds), workspace, threads)
+        self._number, self._incarnation, self._role = number, incarnation, f"Worker {number}"
+        self._envs: Envs | None = None
 
     def open_envs(self, pickled: bytes) -> tuple[Any, Any, bool]:
         """Returns the spaces as plain data, since the driver may lack the classes of the environment's own."""
         from distac.training.worker import seed_globals
 
+        pulse = self._courier.pulse
         with reported_as(self._role):
             recipe, config = pickle.loads(pickled)
             seed_globals(config.seed, self._number, self._incarnation)
-            self._envs = open_envs(recipe, config, self._number, self._incarnation)
+            pulse.stepping = True
+            self._envs = open_envs(recipe, config, self._number, self._incarnation, pulse)
+            pulse.stepping = pulse.making = False
+        pulse.beat()
         spaces: Spaces = self._envs.spaces
         return from_json(to_json(spaces.observations.space)), from_json(to_json(spaces.actions.space)), spaces.masked
 
-    def prepare(self, pickled_job: bytes, place: tuple[str, str | None]) -> None:
+    def prepare(self, pickled_job: bytes) -> Member:
         from distac.training import worker
 
         assert self._envs is not None
-        node, path = place
         with reported_as(self._role):
             job = pickle.loads(pickled_job)
-            self._worker = worker.Worker(self._number, job, self._envs, self._stop, self._incarnation)
-            self._link = SocketLink(path) if path and node == _node() else RayLink(self._server)
+            self._worker = worker.Worker(self._number, job, self._envs, self._courier.stop, self._incarnation)
+        return Member(self._incarnation)
 
-    def run(self, first_reply: bytes) -> None:
-        with reported_as(self._role):
-            self._worker.run(self._link, pickle.loads(first_reply))
+    def run(self, place: Place) -> Member | None:
+        """Returns once the run has stopped; or, with how far it had come, on losing touch with the server."""
+        by_ray = RayLink(self._courier.server)
+        try:
+            with reported_as(self._role):
+                link = SocketLink(place.socket) if place.socket and place.node == this_node() else by_ray
+                self._worker.run(link, by_ray.greet(self._number, self._incarnation))
+        except ServerLost:
+            return Member(self._incarnation, self._worker.sequence, self._worker.calls_taken)
+        return None
 
-    def take_over(
-        self, pause_seconds: float, pickled: bytes, pickled_job: bytes, place: tuple[str, str | None]
-    ) -> None:
-        """All that a replacement does, in one call, so that the driver need not wait on any of it."""
-        if not self._stop.wait(pause_seconds):
-            self.open_envs(pickled)
-            self.prepare(pickled_job, place)
-            self.run(*ray.get(self._server.join.remote([self._number], self._incarnation)))
-
-    def close(self) -> Printed:
-        """Returns what has not been passed on."""
+    def close(self) -> Mail:
         with reported_as(f"Closing worker {self._number}'s environments"):
             if self._envs:
                 self._envs.close()
-        if self._sources:
-            self._sources.cleanup()
-        self._printing.acquire()  # for good: nothing may be sent after this answer
-        return self._take_printed()
+        return super().close()
 
-    def _watch(self, server: Any) -> None:
-        stopped = server.stopped.remote()
-        with contextlib.suppress(ray.exceptions.RayError):
-            while not ray.wait([stopped], timeout=POLL_SECONDS)[0]:
-                with self._printing:
-                    if printed := self._take_printed():
-                        ray.get(server.print.remote(printed))
-        if server is self._server:  # and not one that a server on a GPU has replaced
-            self._stop.set()
 
-    def _take_printed(self) -> Printed:
-        return [(capture.name, text) for capture in self._captures if (text := capture.take())]
+class Evaluator(_Simulating):
+    def __init__(self, workspace: Workspace, server: Any) -> None:
+        super().__init__(Courier(server), workspace, 1)
+
+    def score(self, pickled: bytes, pickled_job: bytes, pickled_snapshot: bytes) -> Score:
+        from distac.runs.evaluation import evaluate_in_training
+
+        with reported_as("The evaluator"):
+            recipe, _ = pickle.loads(pickled)
+            result = evaluate_in_training(pickle.loads(pickled_job), recipe, pickle.loads(pickled_snapshot))
+        return Score(result.mean_return, result.interval)

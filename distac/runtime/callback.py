@@ -8,6 +8,7 @@ import cloudpickle
 
 from distac.envs.interface import EnvCall
 from distac.errors import InputError
+from distac.runs.environment import UNRECORDED, recordable
 from distac.runtime.interface import Runtime
 
 
@@ -19,6 +20,7 @@ class Progress:
         self.path = path
         self.metrics: dict[str, float] = {}  # the row
         self.stopped = False
+        self.calls: list[Any] = []  # those so far that JSON can hold, which a resumed run makes again
         self._runtime = runtime
 
     def stop(self) -> None:
@@ -30,6 +32,8 @@ class Progress:
             backend = self.config["env_backend"]
             raise InputError(f'The {backend} backend has no copies to call. Train with env_backend="gymnasium".')
         self._runtime.call_envs(cloudpickle.dumps(EnvCall(method, args, kwargs)))
+        if (call := recordable([method, args, kwargs])) != UNRECORDED:
+            self.calls.append(call)
 
 
 Callback = Callable[[Progress], object]

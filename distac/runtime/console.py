@@ -59,11 +59,15 @@ class Console:
 
     def sum_up(self, summary: Mapping[str, Any], path: Path, hint: str | None) -> None:
         self.say(f"{summary['outcome'].capitalize()} after {summary['total_seconds']:.1f} s: {status(summary)}")
+        if best := summary["best"]:
+            self.say(f"The best evaluation was {best['return']:,.5g}, at step {best['steps']:,}: see eval --best.")
         if hint:
             self.say(hint)
         quoted = subprocess.list2cmdline([str(path)]) if os.name == "nt" else shlex.quote(str(path))
         self.say(f"The run is in {path}\n  score the agent:  distac eval {quoted}")
-        self.say(f"  see the curves:   tensorboard --logdir {quoted}")
+        if summary["outcome"] in ("interrupted", "failed"):
+            self.say(f"  go on with it:    distac resume {quoted}")
+        self.say(f"  see the curves:   distac report {quoted}   (or: tensorboard --logdir {quoted})")
 
 
 def status(totals: Mapping[str, Any]) -> str:

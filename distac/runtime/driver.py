@@ -1,29 +1,35 @@
 """The driver. It starts the workers and the server, looks in a few times a second, and alone writes the run folder.
 
-It is never on the path of an update.
+It is never on the path of an update. This file begins and ends a run; `supervisor.py` has the loop between.
 """
 
 import contextlib
 import dataclasses
+import errno
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from distac.errors import InputError
+from distac.config import BUDGETS
+from distac.errors import DistacError, InputError, RunError, ServerLost
 from distac.locate import has_path
 from distac.machine import usable_cores
 from distac.presets.resolve import Request
+from distac.runs import picture
+from distac.runs.checkpoints import Checkpoint
 from distac.runs.environment import describe, unrecorded
-from distac.runs.folder import FAILURES, RunFolder, check_free, options_of_run
-from distac.runs.saved import write_snapshot
+from distac.runs.folder import SERVER, RunFolder, check_free, read_failures, read_summary
+from distac.runtime.bottleneck import bottleneck
 from distac.runtime.callback import Callback, Progress
 from distac.runtime.console import Console
 from distac.runtime.interface import Runtime
-from distac.runtime.ray_start import connect
+from distac.runtime.ray_start import Connection, connect
+from distac.runtime.restarts import Failure, Streak
 from distac.runtime.signals import Interrupts
+from distac.runtime.supervisor import Supervisor
 from distac.runtime.workspace import pickle_for_actors
-from distac.training.messages import Job, Report
+from distac.training.messages import Job
 
 
 class Run(NamedTuple):
@@ -35,46 +41,64 @@ class Run(NamedTuple):
 
 
 class Driver:
-    def __init__(self, request: Request, callback: Callback | None, began: float) -> None:
-        """`began` is the time, since the epoch, from which start-up counts."""
+    def __init__(
+        self, request: Request, callback: Callback | None, began: float, connection: Connection | None = None
+    ) -> None:
+        """`began` is the time, since the epoch, from which start-up counts. Several runs may share a `connection`."""
         self.request, self.config, self.callback, self.began = request, request.config, callback, began
-        self.console, self.interrupts = Console(self.config.quiet), Interrupts()
-        self.startup_seconds: float | None = None
+        self.connection, self.console, self.interrupts = connection, Console(self.config.quiet), Interrupts()
+        self.folder: RunFolder | None = None
         self.finished: Run | None = None
 
     def run(self) -> Run:
-        check_free(self.config.out)
-        with self.interrupts:
-            try:
-                with self._runtime() as runtime:
-                    job = self._job(runtime)
-                    runtime.start(job)
-                    self._train(runtime, job)
-            finally:
-                if self.finished:
-                    self.console.sum_up(self.finished.summary, self.finished.path, self._hint(self.finished.summary))
+        if done := self._done_already():
+            self.console.say(f"The run in {done.path} is {done.summary['outcome']}. To train on, give a larger budget.")
+            return done
+        with self.interrupts, contextlib.ExitStack() as stack:
+            stack.callback(self._sum_up)
+            stack.enter_context(self._full_disk_explained())
+            checkpoint = self._open_earlier(stack)
+            runtime = self._runtime(stack, checkpoint.notes["incarnation"] + 1 if checkpoint else 0)
+            job = self._job(runtime)
+            self._start(runtime, job, checkpoint)
+            self.interrupts.defer()
+            self.folder = self.folder or stack.enter_context(contextlib.closing(RunFolder.new(self.config)))
+            self._train(runtime, job, self.folder, checkpoint)
         assert self.finished is not None
         return self.finished
 
-    @contextlib.contextmanager
-    def _runtime(self) -> Iterator[Runtime]:
+    def _done_already(self) -> Run | None:
+        if not (earlier := self.request.earlier):
+            return None
+        path = Path(self.config.out or "").expanduser()
+        same = all(getattr(self.config, name) == getattr(earlier.config, name) for name in (*BUDGETS, "target_return"))
+        summary = read_summary(path) or {}
+        return Run(path, summary) if same and summary.get("outcome") in ("solved", "finished") else None
+
+    def _open_earlier(self, stack: contextlib.ExitStack) -> Checkpoint | None:
+        if not self.request.earlier:
+            check_free(self.config.out)
+            return None
+        self.folder = stack.enter_context(contextlib.closing(RunFolder(Path(self.config.out or "").expanduser())))
+        return self.folder.newest(self.console.say)
+
+    def _runtime(self, stack: contextlib.ExitStack, incarnation: int) -> Runtime:
         recipe, config = self.request.recipe, self.config
-        with contextlib.ExitStack() as stack:
-            runtime: Runtime
-            if config.local:
-                from distac.runtime.local import LocalRuntime
+        runtime: Runtime
+        if config.local:
+            from distac.runtime.local import LocalRuntime
 
-                runtime = LocalRuntime(recipe, config, self.interrupts.asked)
-            else:
-                pickled = pickle_for_actors((recipe, config))
-                connection = stack.enter_context(connect(config.address, config.workers + 1, config.verbose))
-                self.interrupts.install()
-                if connection.own and config.workers > usable_cores():
-                    self.console.say(f"{config.workers} workers will share {usable_cores()} cores.")
-                from distac.runtime.on_ray import RayRuntime
+            runtime = LocalRuntime(recipe, config, incarnation, self.interrupts.asked)
+        else:
+            pickled = pickle_for_actors((recipe, config))
+            joined = self.connection or stack.enter_context(connect(config.address, config.workers + 1, config.verbose))
+            self.interrupts.install()
+            if joined.own and config.workers > usable_cores():
+                self.console.say(f"{config.workers} workers will share {usable_cores()} cores.")
+            from distac.runtime.on_ray import RayRuntime
 
-                runtime = RayRuntime(pickled, config, connection, self.console.say)
-            yield stack.enter_context(contextlib.closing(runtime))
+            runtime = RayRuntime(pickled, config, joined, incarnation, self.console.say)
+        return stack.enter_context(contextlib.closing(runtime))
 
     def _job(self, runtime: Runtime) -> Job:
         job = self.request.job(runtime.open_envs())
@@ -83,96 +107,94 @@ class Driver:
         self.config = job.config
         return job
 
-    def _train(self, runtime: Runtime, job: Job) -> None:
-        self.interrupts.defer()
-        options = options_of_run(job.config, job.algorithm)
-        folder = RunFolder(describe(job, self.request.recipe), options)
-        progress, outcome = Progress(options, folder.path, runtime), "failed"
+    @staticmethod
+    def _start(runtime: Runtime, job: Job, checkpoint: Checkpoint | None) -> None:
+        streak = Streak()
+        while True:
+            try:
+                return runtime.start(job, checkpoint.state if checkpoint else None)
+            except ServerLost as lost:
+                time.sleep(streak.add(str(lost), progressed=False))
+                runtime.failures.append(Failure(SERVER, str(lost)))
+
+    def _train(self, runtime: Runtime, job: Job, folder: RunFolder, checkpoint: Checkpoint | None) -> None:
+        description = describe(job, self.request.recipe, self.request.chosen)
+        folder.describe(description)
+        progress = Progress(description.options, folder.path, runtime)
+        for method, args, kwargs in checkpoint.notes["calls"] if checkpoint else ():
+            progress.call_envs(method, *args, **kwargs)
+        supervisor = Supervisor(job, runtime, folder, self.console, progress, self.callback, self.interrupts.asked)
+        supervisor.go_on_from(checkpoint)
+        self._announce(folder.path, supervisor.report.totals["steps"])
         try:
-            self._announce(folder.path)
-            outcome = self._watch(runtime, folder, progress)
-        except InputError:
-            outcome = "refused"
+            outcome = supervisor.watch()
+        except BaseException as error:
+            self._save_what_is_left(supervisor)
+            if isinstance(error, InputError) and not supervisor.report.totals["steps"] and not self.request.earlier:
+                folder.discard()
+            else:
+                self._write_summary(supervisor, "interrupted" if self.interrupts.asked.is_set() else "failed")
             raise
         finally:
             self.console.end()
-            with contextlib.closing(folder):
-                report = self._finish(runtime, folder, "interrupted" if self.interrupts.asked.is_set() else outcome)
-            if outcome == "refused" and not report.totals["steps"]:
-                folder.discard()
-                self.finished = None
-        self._call_back(progress, report)
+        folder.finish_saving()
+        self._write_summary(supervisor, outcome)
 
-    def _announce(self, path: Path) -> None:
+    def _save_what_is_left(self, supervisor: Supervisor) -> None:
+        """Whatever goes wrong here, it is the first error that the user needs to see."""
+        supervisor.callback = None
+        with contextlib.suppress(DistacError, OSError):
+            supervisor.note_failures()
+            if supervisor.server_up:
+                supervisor.runtime.stop()
+                supervisor.save()
+            supervisor.folder.finish_saving()
+
+    def _write_summary(self, supervisor: Supervisor, outcome: str) -> None:
+        folder = supervisor.folder
+        failed = [failure["who"] for failure in read_failures(folder.path)]
+        summary = {
+            "algorithm": self.config.algorithm,
+            "env": self.config.env,
+            "outcome": outcome,
+            **supervisor.report.totals,
+            "best": supervisor.evaluations.best,
+            "started_at": self.began,
+            "startup_seconds": supervisor.first_update and supervisor.first_update - self.began,
+            "total_seconds": time.time() - self.began,
+            "worker_restarts": sum(who.startswith("worker") for who in failed),
+            "server_restarts": failed.count(SERVER),
+        }
+        folder.write_summary(summary)
+        self.finished = Run(folder.path, summary)
+        picture.draw_run(folder.path, f"{self.config.algorithm} on {self.config.env}")
+
+    def _announce(self, path: Path, steps: int) -> None:
         config = self.config
         if config.ignore_keys:
             self.console.say(f"The agent does not see the observation's {', '.join(config.ignore_keys)}.")
         if missing := unrecorded(config):
-            self.console.say(f"{', '.join(missing)} has no import path: give `evaluate` the environment again.")
+            self.console.say(f"{', '.join(missing)} has no import path: give it again to `evaluate` and `resume`.")
         if not has_path(config.encoder):
-            self.console.say(f"{config.encoder} has no import path: give it to `load` again, as encoder=.")
+            self.console.say(f"{config.encoder} has no import path: give it again to `load` and `resume`, as encoder=.")
+        if self.request.earlier:
+            self.console.say(f"Going on from step {steps:,}.")
         self.console.begin(config, path)
 
-    def _watch(self, runtime: Runtime, folder: RunFolder, progress: Progress) -> str:
-        """Returns why the run ends."""
-        saved, restarts = time.monotonic(), 0
-        while not self.interrupts.asked.is_set():
-            report = self._record(runtime.poll(), folder)
-            for restart in runtime.restarts.history[restarts:]:
-                restarts += 1
-                folder.add_failure(restart.cause)
-                cause = restart.cause.splitlines()[-1]
-                self.console.say(f"Replacing worker {restart.worker} (see {FAILURES}): {cause}")
-            self.console.show(report)
-            self._call_back(progress, report)
-            if report.stopped or (report.seconds_since_start or 0) >= (self.config.seconds or float("inf")):
-                return "solved" if report.totals["solved"] else "finished"
-            if progress.stopped:
-                return "stopped"
-            if time.monotonic() >= saved + self.config.checkpoint_every:
-                write_snapshot(folder.path, runtime.snapshot())
-                saved = time.monotonic()
-        return "interrupted"
+    def _sum_up(self) -> None:
+        if self.finished:
+            path, summary = self.finished
+            self.console.sum_up(summary, path, bottleneck(self.config, summary, self.request.known))
 
-    def _finish(self, runtime: Runtime, folder: RunFolder, outcome: str) -> Report:
-        report = runtime.stop()
-        write_snapshot(folder.path, runtime.snapshot())  # before the logs, as it matters most
-        self._record(report, folder)
-        summary = {
-            "algorithm": self.config.algorithm,
-            "env": self.config.env,
-            "outcome": "failed" if outcome == "refused" else outcome,
-            **report.totals,
-            "started_at": self.began,
-            "startup_seconds": self.startup_seconds,
-            "total_seconds": time.time() - self.began,
-            "worker_restarts": len(runtime.restarts.history),
-            "server_restarts": 0,  # a server that dies ends the run
-        }
-        folder.write_summary(summary)
-        self.finished = Run(folder.path, summary)
-        return report
-
-    def _record(self, report: Report, folder: RunFolder) -> Report:
-        if self.startup_seconds is None and report.seconds_since_start is not None:
-            self.startup_seconds = time.time() - report.seconds_since_start - self.began
-        folder.add(report)
-        return report
-
-    def _call_back(self, progress: Progress, report: Report) -> None:
-        for row in report.rows:
-            if self.callback and not progress.stopped:
-                progress.metrics = row
-                self.callback(progress)
-
-    def _hint(self, summary: dict[str, Any]) -> str | None:
-        config = self.config
-        if self.request.known or config.envs_per_worker > 1 or config.ship != "gradients" or not summary["seconds"]:
-            return None
-        share = summary["env_seconds"] / (summary["seconds"] * (1 if config.local else config.workers))
-        if share >= 0.5:
-            return None
-        return (
-            f"The environment took only {share:.0%} of the workers' time. "
-            "If it allows several copies in one process, --envs-per-worker 16 would be faster."
-        )
+    @contextlib.contextmanager
+    def _full_disk_explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not self.folder:
+                raise
+            path = self.folder.path
+            raise RunError(
+                f"The disk that holds {path} is full ({error.strerror}). The checkpoints from before are whole: "
+                f"make room, and go on from the newest with: distac resume {path}"
+            ) from None

@@ -1,12 +1,14 @@
 """The thread that owns the parameter server, and does the waiting for it: on workers' sockets, and on Ray calls."""
 
-import contextlib
+import functools
 import pickle
 import queue
 import selectors
 import shutil
 import socket
+import struct
 import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from multiprocessing.connection import Connection
@@ -14,15 +16,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from distac.errors import DistacError
 from distac.runtime.interface import reported_as
-from distac.runtime.links import encode
+from distac.runtime.links import UNKNOWN, encode
 from distac.runtime.ray_start import private_folder
 from distac.training.messages import Reply
+from distac.training.roster import Member
 
 if TYPE_CHECKING:
     from distac.training.server import ParameterServer
 
 T = TypeVar("T")
 _BUFFER_BYTES = 2**22  # a large network's weights then cross in a few pieces
+_STALL = struct.pack("ll", 5, 0)  # seconds that a worker frozen in the middle of a message may hold up the rest
 
 
 class Hub:
@@ -59,6 +63,7 @@ class Hub:
 
     def exchange(self, message: bytes) -> Future[bytes]:
         future: Future[bytes] = Future()
+        future.set_running_or_notify_cancel()  # so that nothing can cancel it under the server's thread
         self._submit(lambda: self._receive(message, future.set_result))
         return future
 
@@ -68,9 +73,19 @@ class Hub:
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
 
+    def join(self, members: Mapping[int, Member]) -> None:
+        """Call this in the server's thread."""
+        for worker, member in members.items():
+            self._senders.pop(worker, None)
+            self.server.join(worker, member)
+
+    def greet(self, worker: int, incarnation: int) -> bytes:
+        """Call this in the server's thread."""
+        return encode(self.server.reply_to(worker)) if self.server.roster.holds(worker, incarnation) else UNKNOWN
+
     def leave(self, worker: int) -> bool:
         """Call this in the server's thread. Returns whether the worker had sent anything."""
-        heard = self.server.has_heard(worker)
+        heard = worker in self.server.roster and self.server.roster[worker].heard
         self._senders.pop(worker, None)
         self._advance(lambda: self.server.leave(worker))
         return heard
@@ -81,8 +96,10 @@ class Hub:
 
     def _serve(self) -> None:
         while True:
-            for key, _ in self._selector.select():
+            events, began = self._selector.select(), time.perf_counter()
+            for key, _ in events:
                 key.data(key.fileobj)
+            self.server.ledger.time.server += time.perf_counter() - began
 
     def _take_call(self, bell: socket.socket) -> None:
         for _ in bell.recv(4096):
@@ -91,22 +108,37 @@ class Hub:
     def _accept(self, listener: socket.socket) -> None:
         accepted, _ = listener.accept()
         accepted.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
+        accepted.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _STALL)
+        accepted.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _STALL)
         self._selector.register(Connection(accepted.detach()), selectors.EVENT_READ, self._read)
 
     def _read(self, connection: "Connection[Any, Any]") -> None:
         try:
             message = connection.recv_bytes()
-        except (EOFError, OSError):  # the worker has ended; if it died, the driver hears so from Ray
+        except (EOFError, OSError):
+            self._hang_up(connection)
+        else:
+            self._receive(message, functools.partial(self._write, connection))
+
+    def _write(self, connection: "Connection[Any, Any]", message: bytes) -> None:
+        try:
+            connection.send_bytes(message)
+        except OSError:
+            self._hang_up(connection)
+
+    def _hang_up(self, connection: "Connection[Any, Any]") -> None:
+        """If the worker has died, the driver hears so from Ray. If it was only slow, it joins again."""
+        if not connection.closed:
             self._selector.unregister(connection)
             connection.close()
-        else:
-            self._receive(message, connection.send_bytes)
 
     def _receive(self, message: bytes, send: Callable[[bytes], Any]) -> None:
         contribution = pickle.loads(message)
-        if self.server.is_member(contribution):  # any other sender has been killed, and awaits no answer
+        if self.server.roster.awaits_answer(contribution):
             self._senders[contribution.worker] = send
             self._advance(lambda: self.server.receive(contribution))
+        else:
+            send(UNKNOWN)
 
     def _advance(self, event: Callable[[], Mapping[int, Reply]]) -> None:
         try:
@@ -122,5 +154,4 @@ class Hub:
         for worker, reply in replies.items():
             if id(reply) not in encoded:
                 encoded[id(reply)] = encode(reply)
-            with contextlib.suppress(OSError):
-                self._senders.pop(worker)(encoded[id(reply)])
+            self._senders.pop(worker)(encoded[id(reply)])

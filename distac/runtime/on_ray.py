@@ -1,10 +1,8 @@
-"""The Ray runtime: one actor for the server, and one for each worker."""
+"""The Ray runtime: one actor for the server, one for each worker, and one for evaluation if that is asked for."""
 
 import contextlib
-import dataclasses
-import sys
-import time
-from collections.abc import Callable, Iterator
+import pickle
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import ray
@@ -12,173 +10,171 @@ import ray
 from distac.config import Config
 from distac.envs.interface import Spaces
 from distac.errors import CrashError, DistacError, InputError, RunError
-from distac.runtime import actors
-from distac.runtime.interface import POLL_SECONDS, common_spaces
+from distac.runtime import actors, placement
+from distac.runtime.crew import Crew, Phase
+from distac.runtime.interface import POLL_SECONDS, Score
 from distac.runtime.ray_start import Connection
-from distac.runtime.restarts import Restarts
+from distac.runtime.remote import Stopwatch, end, is_ready, result_of
+from distac.runtime.server_handle import ServerHandle
+from distac.runtime.sweep import Trace
 from distac.runtime.workspace import Workspace, pickle_for_actors
-from distac.training.messages import Job, Report, Snapshot
+from distac.training.messages import Job, Report, Snapshot, State
 
-PLACEMENT_SECONDS = 300  # on someone else's Ray, where an actor that no node can hold would wait for ever
-CLOSING_SECONDS = 10
-_PATIENCE_SECONDS = 10  # before saying what the run waits for
+_PATIENCE_SECONDS = 10  # on a cluster: before starting without the other workers, or saying what they wait for
 
 
 class RayRuntime:
-    def __init__(self, pickled: bytes, config: Config, connection: Connection, say: Callable[[str], None]) -> None:
-        self._pickled, self._own, self._say = pickled, connection.own, say
-        self._workspace = ray.put(Workspace.of_driver(connection))
-        self._server = self._new_server(gpus=0)
-        self._worker_class: Any = ray.remote(num_cpus=1, enable_task_events=False)(actors.Worker)  # type: ignore[call-overload]
-        self._workers = [self._worker_class.remote(number, 0, self._workspace) for number in range(config.workers)]
-        self.restarts = Restarts()
-        self._runs: list[Any] = []
-        self._unread: list[Report] = []  # the report that came with the news of a failure
+    def __init__(
+        self, pickled: bytes, config: Config, connection: Connection, incarnation: int, say: Callable[[str], None]
+    ) -> None:
+        self._config, self._connection, self._say = config, connection, say
+        if connection.own and not ray.cluster_resources().get("GPU") and "GPU" in config.worker_resources:
+            raise InputError("--worker-resources asks for a GPU, and Ray found none on this machine.")
+        self._pickled, self._workspace = ray.put(pickled), ray.put(Workspace.of_driver(connection))
+        self._server = ServerHandle(config, self._workspace)
+        self._crew = Crew(config, self._pickled, self._workspace, connection.own, self._server, incarnation)
+        self.failures = self._crew.failures
+        self._calls: list[bytes] = []
+        self._calls_sent, self._begun, self._said_unplaced = 0, False, False
+        self._since_ready, self._since_all_placed, self._since_any_placed = Stopwatch(), Stopwatch(), Stopwatch()
+        self._evaluator: Any = None
+
+    @property
+    def incarnation(self) -> int:
+        return self._crew.incarnation
 
     def open_envs(self) -> Spaces:
-        self._await_places([worker.ready.remote() for worker in self._workers], "CPU")
-        for worker in self._workers:
-            worker.watch.remote(self._server)
-        found = self._gather([worker.open_envs.remote(self._pickled) for worker in self._workers])
-        return common_spaces([dataclasses.replace(Spaces.of(*each), masked=masked) for *each, masked in found])
+        while self._crew.spaces is None:
+            self._advance()
+        return self._crew.spaces
 
     def has_gpu(self) -> bool:
-        return ray.available_resources().get("GPU", 0) >= 1 and bool(self._get(self._server.has_cuda.remote()))
+        return ray.available_resources().get("GPU", 0) >= 1 and bool(self._server.ask("has_cuda"))
 
-    def start(self, job: Job) -> None:
-        if job.config.device == "cuda":
-            self._move_server_to_gpu()
-        self._job = ray.put(pickle_for_actors(job))
-        self._place = self._server.start.remote(self._job)
-        self._gather([self._place, *(worker.prepare.remote(self._job, self._place) for worker in self._workers)])
+    def start(self, job: Job, state: State | None) -> None:
+        if not self._crew.job:
+            if job.config.device == "cuda":
+                self._move_server_to_gpu()
+            self._crew.job = ray.put(pickle_for_actors(job))
+            self._crew.advance(0)  # so that the workers build their networks meanwhile
+        self._server.await_blank(self._say)
+        self._place = self._server.ask("start", self._crew.job, pickle.dumps(state and state._replace(replay=())))
+        for segment in state.replay if state else ():
+            self._server.ask("restore_replay", segment)
+        self._calls_sent = 0
 
     def poll(self) -> Report:
-        if not self._runs:
-            replies = self._get(self._server.join.remote(list(range(len(self._workers))), 0))
-            self._runs = [worker.run.remote(reply) for worker, reply in zip(self._workers, replies, strict=True)]
-        for ended in ray.wait(self._runs, timeout=POLL_SECONDS)[0]:
-            try:
-                self._get(ended)
-            except CrashError as crash:
-                self._replace(self._runs.index(ended), str(crash))
-        report, failure = self._news()
-        assert report is not None
-        if failure:
-            self._unread.append(report)
-            raise failure
+        if unsent := self._calls[self._calls_sent :]:
+            self._server.ask("call_envs", unsent)
+            self._calls_sent = len(self._calls)
+        self._begun = self._begun or self._may_begin()
+        if self._begun:
+            self._crew.set_running(self._place)
+        self._advance()
+        report: Report | DistacError = self._server.ask("report")
+        if isinstance(report, DistacError):
+            raise report
         return report
 
     def call_envs(self, call: bytes) -> None:
-        self._get(self._server.call_envs.remote(call))
+        self._calls.append(call)
 
-    def snapshot(self) -> Snapshot:
-        snapshot: Snapshot = self._get(self._server.snapshot.remote())
-        return snapshot
+    def snapshot(self) -> tuple[Report, Snapshot]:
+        report, snapshot = self._server.ask("snapshot")
+        return report, snapshot
 
-    def stop(self) -> Report:
-        self._get(self._server.stop.remote())
-        report, _ = self._news()
-        assert report is not None
-        for earlier in self._unread:
-            report = report._replace(rows=earlier.rows + report.rows, episodes=earlier.episodes + report.episodes)
-        return report
+    def checkpoint(self, previous: Mapping[str, Any]) -> tuple[Report, State]:
+        report, state = self._server.ask("checkpoint", previous)
+        return report, state
+
+    def evaluate(self, snapshot: Snapshot) -> None:
+        """The evaluator reserves what a worker does but for CPUs, which the workers may have taken to the last."""
+        if not self._evaluator:
+            kind = placement.remote(actors.Evaluator, self._crew.needs | {"CPU": 0})
+            self._evaluator = kind.remote(self._workspace, self._server.actor)
+            self._evaluator_ready = self._evaluator.ready.remote()
+        self._scoring = self._evaluator.score.remote(self._pickled, self._crew.job, pickle.dumps(snapshot))
+
+    def score(self, wait_seconds: float) -> Score | None:
+        if not is_ready(self._scoring, wait_seconds):
+            return None
+        try:
+            score: Score = result_of(self._scoring, "The evaluator")
+        except CrashError:
+            end(self._evaluators())
+            self._evaluator = None
+            raise
+        return score
+
+    def stop(self) -> None:
+        self._server.ask("stop")
 
     def close(self) -> None:
         try:
-            self._server.stop.remote()
-            self._close_envs(self._workers)
+            self._server.actor.stop.remote()
+            if self._evaluator and not is_ready(self._scoring):
+                end(self._evaluators())
+                self._evaluator = None
+            self._crew.close(self._evaluators())
         finally:
-            if not self._own:  # on distac's own Ray the head ends them, together with any process that they started
-                for actor in (self._server, *self._workers):
-                    ray.kill(actor)
+            ray.kill(self._server.actor)
 
-    def _replace(self, number: int, cause: str) -> None:
-        contributed = self._get(self._server.leave.remote(number))  # which raises if it was the server that died
-        restart = self.restarts.plan(number, cause, contributed)
-        self._close_envs([self._workers[number]])  # first, as the new copies may need their ports or licences
-        ray.kill(self._workers[number])
-        worker = self._workers[number] = self._worker_class.remote(number, restart.incarnation, self._workspace)
-        worker.watch.remote(self._server)
-        self._runs[number] = worker.take_over.remote(restart.pause_seconds, self._pickled, self._job, self._place)
+    def _advance(self) -> None:
+        self._server.collect_mail()
+        self._crew.advance(POLL_SECONDS)
+        if not self._connection.own:
+            self._mind_the_unplaced()
 
-    def _close_envs(self, workers: list[Any]) -> None:
-        closing = [worker.close.remote() for worker in workers]
-        closed, _ = ray.wait(closing, num_returns=len(closing), timeout=CLOSING_SECONDS)
-        with contextlib.suppress(ray.exceptions.RayError):
-            _show(ray.get(self._server.printed.remote(), timeout=CLOSING_SECONDS))
-        for reference in closed:
-            try:
-                _show(ray.get(reference))
-            except ray.exceptions.RayTaskError as error:
-                print(error.cause, file=sys.stderr)
-            except ray.exceptions.RayError:
-                pass  # its death has been reported
+    def _may_begin(self) -> bool:
+        ready, workers = len(self._crew.seats_in(Phase.READY)), self._config.workers
+        if not ready:
+            self._since_ready.restart()
+        if not ready or ready == workers or self._connection.own or self._connection.whole_crew:
+            return ready == workers
+        return ready >= placement.room_for(self._crew.needs) or self._since_ready.read() > _PATIENCE_SECONDS
 
-    def _new_server(self, gpus: int) -> Any:
-        # No CPU is reserved, as the server works while workers wait. Every worker may have two calls waiting on it.
-        options = {"num_cpus": 0, "num_gpus": gpus, "max_concurrency": 2**16, "enable_task_events": False}
-        server: Any = ray.remote(**options)(actors.ParameterServer)  # type: ignore[call-overload]
-        return server.remote(self._workspace)
+    def _mind_the_unplaced(self) -> None:
+        unplaced, workers, limit = self._crew.unplaced, self._config.workers, self._config.wait_timeout
+        if not unplaced:
+            self._since_all_placed.restart()
+            if self._said_unplaced:
+                self._say(f"All {workers} workers have a place.")
+            self._said_unplaced = False
+        if unplaced < (1 if self._connection.whole_crew else workers):
+            self._since_any_placed.restart()
+        needs, waited = self._crew.needs, self._since_all_placed.read()
+        if unplaced and not self._said_unplaced and waited > 1:
+            room = placement.room_for(needs)
+            if room < workers or waited > 3 * _PATIENCE_SECONDS:
+                lacking = workers - room if room < workers else unplaced
+                meanwhile = "The others train meanwhile" if lacking < workers else f"Giving up after {limit:g} s"
+                self._say(
+                    f"Waiting for room for {lacking} of {workers} workers, which each need "
+                    f"{placement.shortfall(needs)}. {meanwhile}."
+                )
+                self._said_unplaced = True
+        if self._since_any_placed.read() > limit:
+            raise RunError(
+                f"After {limit:g} s (--wait-timeout) there is no room for {unplaced} of {workers} workers, which each "
+                f"need {placement.shortfall(needs)}. Ask for less, or add nodes."
+            )
 
     def _move_server_to_gpu(self) -> None:
         """The server starts before the spaces, and so the device, are known; Ray reserves GPUs only at the start."""
-        if self._own and not ray.cluster_resources().get("GPU"):
+        if self._connection.own and not ray.cluster_resources().get("GPU"):
             raise InputError("--device cuda needs a GPU, and Ray found none on this machine. Use --device cpu.")
-        old, self._server = self._server, self._new_server(gpus=1)
-        self._await_places([self._server.has_cuda.remote()], "GPU")
-        self._get([worker.watch.remote(self._server) for worker in self._workers])
-        _show(self._get(old.printed.remote()))
-        ray.kill(old)
+        old, self._server = self._server, ServerHandle(self._config, self._workspace, gpu=True)
+        self._crew.server = self._server
+        for seat in self._crew.seats:
+            seat.actor.post_to.remote(self._server.actor)
+        for _ in range(2):
+            old.collect_mail(1)
+        ray.kill(old.actor)
 
-    def _await_places(self, references: list[Any], resource: str) -> None:
-        began, said = time.monotonic(), False
-        while waiting := ray.wait(references, num_returns=len(references), timeout=POLL_SECONDS)[1]:
-            waited = time.monotonic() - began
-            if self._own or waited < min(_PATIENCE_SECONDS, PLACEMENT_SECONDS):
-                continue
-            need = (
-                f"{len(waiting)} more {resource}s; the cluster has {ray.cluster_resources().get(resource, 0):g} in all"
-            )
-            if waited >= PLACEMENT_SECONDS:
-                raise RunError(f"After {PLACEMENT_SECONDS} s the run still needs {need}. Ask for less, or add nodes.")
-            if not said:
-                self._say(f"Waiting up to {PLACEMENT_SECONDS} s for {need}.")
-                said = True
-        self._get(references)
-
-    def _gather(self, references: list[Any]) -> list[Any]:
-        """Wait for them all, showing what the environments print meanwhile, but raise the first failure at once."""
-        waiting = references
-        while waiting:
-            done, waiting = ray.wait(waiting, num_returns=len(waiting), timeout=POLL_SECONDS)
-            self._get(done)
-            if waiting:
-                _show(self._get(self._server.printed.remote()))
-        return list(self._get(references))
-
-    def _news(self) -> tuple[Report | None, DistacError | None]:
-        report, printed, failure = self._get(self._server.news.remote())
-        _show(printed)
-        return report, failure
-
-    @staticmethod
-    def _get(references: Any) -> Any:
-        with _as_distac_errors():
-            return ray.get(references)
-
-
-@contextlib.contextmanager
-def _as_distac_errors() -> Iterator[None]:
-    try:
-        yield
-    except ray.exceptions.RayTaskError as error:
-        raise error.cause if isinstance(error.cause, DistacError) else RunError(str(error)) from None
-    except ray.exceptions.RayError as error:
-        role = "The parameter server" if "ParameterServer" in str(error) else "A worker"
-        cause = "was ended for lack of memory" if isinstance(error, ray.exceptions.OutOfMemoryError) else "died"
-        raise CrashError(f"{role}'s process {cause}. If native code crashed, --local shows where.") from error
-
-
-def _show(printed: actors.Printed) -> None:
-    for stream, text in printed:
-        print(text, end="", file=getattr(sys, stream), flush=True)
+    def _evaluators(self) -> list[tuple[Any, Trace | None]]:
+        if not self._evaluator:
+            return []
+        with contextlib.suppress(DistacError):
+            if is_ready(self._evaluator_ready):
+                return [(self._evaluator, result_of(self._evaluator_ready, "The evaluator"))]
+        return [(self._evaluator, None)]

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from distac.errors import InputError, RunError
-from distac.machine import usable_cores
+from distac.machine import on_cluster, usable_cores
 
 _LONGEST_FOLDER = 32  # Ray adds about 70 bytes for its sockets, whose paths must fit in 104
 _SETTINGS = {
@@ -37,6 +37,7 @@ class Connection(NamedTuple):
     own: bool  # distac started this Ray, on this machine
     environment: Mapping[str, str | None]  # the variables that actors must set back, or with None remove
     scratch: str | None = None  # a folder that is removed when this Ray ends
+    whole_crew: bool = False  # on a cluster too, a run begins only when all its workers are ready
 
 
 @contextlib.contextmanager
@@ -44,7 +45,7 @@ def connect(address: str | None, cpus: int, verbose: bool = False) -> Iterator[C
     """Use the Ray that this process has joined, else the one named, else the one whose job this is, else a new one."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield Connection(False, {})
-    elif address or "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:  # Ray's job supervisor sets that
+    elif on_cluster(address):
         with _joined(address or "auto", verbose):
             yield Connection(False, {})
     else:

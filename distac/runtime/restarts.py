@@ -1,6 +1,5 @@
-"""When a failed worker is replaced, and when its failures end the run."""
+"""When something that failed is started again, and when its failures end the run."""
 
-from collections import Counter
 from typing import NamedTuple
 
 from distac.errors import RunError
@@ -9,23 +8,20 @@ MOST_IN_A_ROW = 3
 _FIRST_PAUSE_SECONDS = 0.5
 
 
-class Restart(NamedTuple):
-    worker: int
-    incarnation: int  # of the replacement; the first worker of each number is 0
-    pause_seconds: float
+class Failure(NamedTuple):
+    who: str  # "worker 3", "server" or "evaluator"
     cause: str  # with the traceback, if there is one
 
 
-class Restarts:
-    def __init__(self) -> None:
-        self.history: list[Restart] = []
-        self._in_a_row: Counter[int] = Counter()
+class Streak:
+    """Failures are in a row while nothing gets done between them."""
 
-    def plan(self, worker: int, cause: str, contributed: bool) -> Restart:
-        """Failures are in a row while no replacement gets as far as sending a contribution."""
-        failures = self._in_a_row[worker] = 1 if contributed else self._in_a_row[worker] + 1
-        if failures >= MOST_IN_A_ROW:
-            raise RunError(f"The run ends after {failures} failures in a row. {cause}")
-        incarnation = 1 + sum(restart.worker == worker for restart in self.history)
-        self.history.append(Restart(worker, incarnation, _FIRST_PAUSE_SECONDS * (2 ** (failures - 1) - 1), cause))
-        return self.history[-1]
+    def __init__(self) -> None:
+        self._failures = 0
+
+    def add(self, cause: str, progressed: bool) -> float:
+        """Returns the seconds to pause before the next try."""
+        self._failures = 1 if progressed else self._failures + 1
+        if self._failures >= MOST_IN_A_ROW:
+            raise RunError(f"The run ends after {self._failures} failures in a row. {cause}")
+        return float(_FIRST_PAUSE_SECONDS * (2 ** (self._failures - 1) - 1))

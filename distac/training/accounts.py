@@ -21,7 +21,7 @@ class Accounts:
         self._decays = np.array([1, 1, config.gamma])[:, None]
         self._carried = np.zeros((3, config.envs_per_worker))  # each episode's return, length and discounted return
 
-    def add(self, rollout: Rollout, steps: Sequence[Step], env_seconds: float) -> Tally:
+    def add(self, rollout: Rollout, steps: Sequence[Step]) -> Tally:
         rewards, valid = rollout.rewards, rollout.valid
         learned = rewards.clip(-1, 1) if self.config.clip_rewards else rewards
         sums = np.empty((len(valid), *self._carried.shape))  # [T, 3, B]
@@ -46,7 +46,7 @@ class Accounts:
                 taken = tuple(part.compress(valid.ravel(), 0) for part in taken)
             discounted = sums[:, 2].ravel()  # 0 where no step was taken
             statistics = Statistics(count, *self.layout.moments(taken), float(np.square(discounted).sum()) / count)
-        return Tally(count, float(rewards.sum()), episodes, statistics, env_seconds)
+        return Tally(count, float(rewards.sum()), episodes, statistics)
 
 
 def _number(info: Mapping[str, Any], key: str) -> float:

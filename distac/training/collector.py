@@ -10,6 +10,7 @@ import torch
 
 from distac.envs.interface import Envs, Step
 from distac.envs.loop import Loop
+from distac.envs.slowness import Slowness
 from distac.errors import RunError
 from distac.experience.rollout import Array, Observations, Rollout
 from distac.nets.model import Model
@@ -21,20 +22,25 @@ _NOISE_STEPS = 64  # drawn at a time, when the rollout's length is not known
 
 
 class Collector:
-    def __init__(self, job: Job, envs: Envs, model: Model, rng: np.random.Generator, stop: threading.Event) -> None:
+    def __init__(
+        self, job: Job, envs: Envs, model: Model, rng: np.random.Generator, stop: threading.Event, worker: int
+    ) -> None:
         self.config, self.envs, self.model, self.rng, self.stop = job.config, envs, model, rng, stop
         self._needs_log_probs = job.algorithm.traits.log_probs
         self._accounts = Accounts(job.config, envs.spaces.observations)
         self._observations: Observations | None = envs.first
         self._state = model.initial_state(job.config.envs_per_worker)
         self._steps = 0  # of each copy
+        self._slowness = Slowness.of(job.config, worker)
+        self.env_seconds = 0.0  # in the last rollout
 
     @torch.inference_mode()
     def collect(self, exploration: float) -> tuple[Rollout, Tally] | None:
         """Step every copy through one rollout. None if the run was stopped meanwhile."""
         whole_episodes, layout = self.config.rollout == "episode", self.envs.spaces.observations
+        began = time.perf_counter()
         observations, state = self._observations or self._restart(), self._state
-        first_state, seen, chosen, steps, env_seconds = state, [], [], [], 0.0
+        first_state, seen, chosen, steps, env_seconds = state, [], [], [], time.perf_counter() - began
         self._check(layout.fault(observations), 0)
 
         for noise in self._noise(exploration):
@@ -44,6 +50,8 @@ class Collector:
             actions = policy.sample(noise).numpy()
             began = time.perf_counter()
             step = self.envs.step(actions)
+            if self._slowness:
+                self._slowness.wait(step.valid, time.perf_counter() - began)
             env_seconds += time.perf_counter() - began
             seen.append(observations)
             chosen.append(actions)
@@ -59,8 +67,8 @@ class Collector:
 
         self._observations, self._state = None if whole_episodes else observations, state
         rollout = self._record(seen, chosen, steps, first_state)
-        self._steps += len(steps)
-        tally = self._accounts.add(rollout, steps, env_seconds)
+        self._steps, self.env_seconds = self._steps + len(steps), env_seconds
+        tally = self._accounts.add(rollout, steps)
         if self.config.clip_rewards:
             rollout = rollout._replace(rewards=rollout.rewards.clip(-1, 1))
         return rollout, tally

@@ -1,5 +1,8 @@
 """The server's end of the pipeline: from a round of contributions to new weights."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -7,17 +10,17 @@ from distac.algorithms.base import Context, ReplayOptions
 from distac.errors import InputError, RunError
 from distac.experience.batch import Batch, Transitions
 from distac.experience.replay import Replay
-from distac.experience.rollout import join
+from distac.experience.rollout import Array, join
 from distac.experience.statistics import Statistics
 from distac.training.ledger import Ledger
-from distac.training.messages import Contribution, Job
+from distac.training.messages import Contribution, Job, State
 from distac.training.optimizer import Optimizer
 
 _MOST_BAD_GRADIENTS = 100  # in a row
 
 
 class Learner:
-    def __init__(self, job: Job, ledger: Ledger) -> None:
+    def __init__(self, job: Job, ledger: Ledger, state: State | None = None) -> None:
         config = self.config = job.config
         if config.device == "cuda" and not torch.cuda.is_available():
             raise InputError("--device cuda needs a GPU and a CUDA build of torch. Use --device cpu.")
@@ -29,7 +32,9 @@ class Learner:
         self.optimizer = Optimizer(self.model.flat, config)
         self.replay: Replay | None = None
         self._rng = np.random.default_rng([config.seed, 0])
-        self._iterations = self._replayed_steps = self._bad_gradients = 0
+        self._iterations = self._replayed_steps = self._owed_from = self._bad_gradients = 0
+        if state:
+            self._restore(state)
 
     def learn(self, contributions: list[Contribution], statistics: Statistics) -> None:
         """Make one update. The statistics stand still throughout."""
@@ -39,7 +44,8 @@ class Learner:
         elif rollouts := {each.worker: each.rollout for each in contributions if each.rollout and each.tally.steps}:
             self.model.normalizer.use(statistics)
             if isinstance(self.algorithm, ReplayOptions):
-                self.replay = self.replay or Replay(self.algorithm.replay_size, next(iter(rollouts.values())))
+                example = next(iter(rollouts.values()))
+                self.replay = self.replay or Replay(self.algorithm.replay_size, example.tails, example.actions[0])
                 for worker, rollout in rollouts.items():
                     self.replay.add(worker, rollout)
                 self._replayed_steps += sum(each.tally.steps for each in contributions)
@@ -48,6 +54,51 @@ class Learner:
                 joined = join(list(rollouts.values()))
                 self._learn_from(Batch.of(joined, self.config.gamma, statistics.reward_scale, self.config.device))
         self.ledger.end_round(updated=self.optimizer.steps > before)
+
+    def state(self, previous: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, Any], list[dict[str, Array]]]:
+        """Copies of the tensors and counters, and what replay has gained since the `previous` counters."""
+        tensors = {name: tensor.numpy(force=True).copy() for name, tensor in self._tensors().items()}
+        counters = {
+            "iterations": self._iterations,
+            "gradient_steps": self.optimizer.steps,
+            "replayed_steps": self._replayed_steps,
+            "optimizer_steps": {name: group.steps for name, group in self.optimizer.groups.items()},
+            "random": self._rng.bit_generator.state,
+        }
+        if not self.replay:
+            return tensors, counters, []
+        counters |= {
+            "oldest_row": self.replay.oldest,
+            "rows": self.replay.written,
+            "open_rows": self.replay.open_rows(),
+        }
+        return tensors, counters, [self.replay.segment(previous.get("rows", 0), previous.get("open_rows", []))]
+
+    def restore_replay(self, segment: Mapping[str, Array]) -> None:
+        assert isinstance(self.algorithm, ReplayOptions)
+        self.replay = self.replay or Replay.starting_with(self.algorithm.replay_size, segment)
+        self.replay.restore(segment)
+
+    def _restore(self, state: State) -> None:
+        for name, tensor in self._tensors().items():
+            tensor.copy_(torch.tensor(state.tensors[name]))
+        for name, steps in state.counters["optimizer_steps"].items():
+            self.optimizer.groups[name].steps = steps
+        self._replayed_steps, self._iterations = state.counters["replayed_steps"], state.counters["iterations"]
+        self._owed_from = self._iterations - self._due()  # nothing, unless the ratio has been changed
+        self._rng.bit_generator.state = state.counters["random"]
+        for segment in state.replay:
+            self.restore_replay(segment)
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
+        targets = {} if self.target is self.model else self.target.state_dict()
+        return self.optimizer.tensors() | {f"target/{name}": tensor for name, tensor in targets.items()}
+
+    def _due(self) -> int:
+        """The count follows from the steps collected alone, so the workers' number and speed do not change it."""
+        if not isinstance(options := self.algorithm, ReplayOptions):
+            return 0
+        return max(0, int(options.updates_per_step * (self._replayed_steps - options.learning_starts)))
 
     def _apply_gradients(self, contributions: list[Contribution]) -> None:
         """Average them by their sample counts, which gives the gradient of the joined batch, and take one step."""
@@ -64,9 +115,7 @@ class Learner:
         self._step(tuple(self.model.flat.spans))
 
     def _learn_from_replay(self, replay: Replay, options: ReplayOptions, reward_scale: float) -> None:
-        """The count follows from the steps collected alone, so the workers' number and speed do not change it."""
-        due = int(options.updates_per_step * (self._replayed_steps - options.learning_starts))
-        gamma, device = self.config.gamma, self.config.device
+        due, gamma, device = self._due() + self._owed_from, self.config.gamma, self.config.device
         while self._iterations < due:
             self._learn_from(replay.sample(options.batch_size, self._rng, gamma, reward_scale, device))
 

@@ -1,5 +1,6 @@
 """The server's counters: how far the run has come, whether its budget is spent, and the rows of its curves."""
 
+import dataclasses
 import math
 import time
 from collections import defaultdict, deque
@@ -8,14 +9,17 @@ from typing import Any
 
 from distac.config import Config
 from distac.training.messages import Report, Tally
+from distac.training.timing import Timesheet
 
 WINDOW = 100  # episodes in the mean return
 _ROW_GROWTH = 1.05  # a row is due once the steps have grown by this factor, so that short runs have curves too
 _ROW_SECONDS = 1.0  # or after this long
+_COUNTS = ("steps", "updates", "episodes", "dropped_steps", "late_endings", "bad_gradients", "_untimed_steps")
+_SAVED = (*_COUNTS, "_lags", "_lag_sum", "_max_lag", "_reward", "_seconds", "_last_row")
 
 
 class Ledger:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, state: Mapping[str, Any] | None = None) -> None:
         self.config = config
         self.steps = self.updates = self.episodes = 0
         self.dropped_steps = self.late_endings = self.bad_gradients = 0
@@ -24,14 +28,18 @@ class Ledger:
         self._returns: deque[float] = deque(maxlen=WINDOW)
         self._lengths: deque[int] = deque(maxlen=WINDOW)
         self._lags = self._lag_sum = self._max_lag = 0
-        self._reward = self._env_seconds = 0.0
-        self._started: float | None = None  # the time of the first update
-        self._steps_at_start = 0
-        self._seconds = 0.0  # from then to the latest round
+        self._reward = 0.0
+        self.time = Timesheet()
+        self._started: float | None = None  # the time of this server's first update
+        self._untimed_steps = 0  # collected before it
+        self._seconds = 0.0  # from then to the latest round, and those of the servers before
         self._last_row = (0, 0.0, 0.0)  # its steps, seconds and reward
         self._sums: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0])  # since then: total and count
         self.rows: list[dict[str, float]] = []
         self._episode_rows: list[tuple[Any, ...]] = []
+        if state:
+            self._restore(state)
+        self._inherited = self.steps, self._seconds, dataclasses.replace(self.time)
 
     @property
     def mean_return(self) -> float | None:
@@ -41,17 +49,16 @@ class Ledger:
     def spent(self) -> float:
         """The share spent of whichever budget is nearest its end."""
         config = self.config
-        pairs = (self.steps, config.steps), (self.episodes, config.episodes), (self._elapsed() or 0, config.seconds)
+        pairs = (self.steps, config.steps), (self.episodes, config.episodes), (self._elapsed(), config.seconds)
         return min(1.0, max([used / budget for used, budget in pairs if budget], default=0.0))
 
     def add(self, worker: int, tally: Tally) -> None:
         self.steps += tally.steps
         self._reward += tally.reward
-        self._env_seconds += tally.env_seconds
         returns, lengths, infos = tally.episodes
         if not returns:
             return
-        seconds = round(self._elapsed() or 0.0, 3)
+        seconds = round(self._elapsed(), 3)
         for number, outcome in enumerate(zip(returns, lengths, *infos, strict=True), self.episodes + 1):
             self._episode_rows.append((number, self.steps, seconds, worker, *outcome))
         for key, values in zip(self.config.log_info, infos, strict=True):
@@ -76,8 +83,9 @@ class Ledger:
     def end_round(self, updated: bool) -> None:
         self.updates += updated
         if self._started is None and updated:
-            self._started, self._steps_at_start = time.monotonic(), self.steps
-        self._seconds = self._elapsed() or 0.0
+            steps, _, self.time = self._inherited
+            self._started, self._untimed_steps = time.monotonic(), self._untimed_steps + self.steps - steps
+        self._seconds = self._elapsed()
         if updated:
             self.spent_at_update = self.spent
             steps, seconds, _ = self._last_row
@@ -109,17 +117,36 @@ class Ledger:
             "reward_per_step": self._reward / self.steps if self.steps else None,
             "solved": self.solved,
             "seconds": self._seconds,
-            "env_seconds": self._env_seconds,
-            "steps_per_second": (self.steps - self._steps_at_start) / self._seconds if self._seconds else 0.0,
+            "time": self.time.breakdown(self.config),
+            "server_busy": min(1.0, self.time.server / self._seconds) if self._seconds else 0.0,
+            "steps_per_second": (self.steps - self._untimed_steps) / self._seconds if self._seconds else 0.0,
             "mean_lag": self._lag_sum / self._lags if self._lags else 0.0,
             "max_lag": self._max_lag,
         }
-        report = Report(self.rows, self._episode_rows, totals, self.spent, self._elapsed(), self.stopped)
+        age = None if self._started is None else time.monotonic() - self._started
+        report = Report(self.rows, self._episode_rows, totals, self.spent, age, self.stopped)
         self.rows, self._episode_rows = [], []
         return report
 
-    def _elapsed(self) -> float | None:
-        return None if self._started is None else time.monotonic() - self._started
+    def state(self) -> dict[str, Any]:
+        windows = {"returns": list(self._returns), "lengths": list(self._lengths)}
+        sums = {
+            "sums": {name: list(entry) for name, entry in self._sums.items()},
+            "time": dataclasses.asdict(self.time),
+        }
+        return {name.lstrip("_"): getattr(self, name) for name in _SAVED} | windows | sums
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        for name in _SAVED:
+            setattr(self, name, state[name.lstrip("_")])
+        self._returns.extend(state["returns"])
+        self._lengths.extend(state["lengths"])
+        self._sums |= {name: list(entry) for name, entry in state["sums"].items()}
+        self.time, self.spent_at_update = Timesheet(**state["time"]), self.spent
+        self.check_budget()
+
+    def _elapsed(self) -> float:
+        return self._seconds if self._started is None else self._inherited[1] + time.monotonic() - self._started
 
     def _end_row(self) -> None:
         steps, seconds, reward = self._last_row

@@ -1,6 +1,6 @@
 """What passes between the driver, the workers and the server. The driver reads this, so it imports no torch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from distac.algorithms.base import Algorithm
@@ -18,6 +18,15 @@ class Snapshot(NamedTuple):
 
     weights: Mapping[str, Array]
     statistics: Statistics
+
+
+class State(NamedTuple):
+    """All that the server needs to go on from where it was."""
+
+    snapshot: Snapshot
+    tensors: Mapping[str, Array]  # the optimiser's, and the target networks
+    counters: dict[str, Any]  # plain data, with the random state
+    replay: Iterable[Mapping[str, Array]] = ()  # segments: from the server only the new one, and to it all of them
 
 
 class Job(NamedTuple):
@@ -53,18 +62,28 @@ class Tally(NamedTuple):
     reward: float  # the raw sum
     episodes: Episodes
     statistics: Statistics | None
-    env_seconds: float
+
+
+class Times(NamedTuple):
+    """Where a worker's seconds have gone since its last contribution."""
+
+    environment: float = 0.0
+    acting: float = 0.0
+    gradients: float = 0.0
+    waiting: float = 0.0  # for the reply; the server knows how much of that was for the other workers
 
 
 class Contribution(NamedTuple):
     """From a worker to the server."""
 
     worker: int
-    incarnation: int  # counts the worker's replacements, so that one that has been replaced is not heard
+    incarnation: int  # higher in each replacement, so that a worker that has been replaced is not heard
     sequence: int  # counts this worker's messages, so that a repeated one is applied once
     version: int  # of the weights that it used
     tally: Tally
     again: bool  # the server asked for this rollout's gradient a second time
+    calls_taken: int  # of the callback's calls to the environments
+    times: Times
     gradient: Array | None = None  # flat
     rollout: Rollout | None = None
     diagnostics: Mapping[str, float] = {}
@@ -94,5 +113,5 @@ class Report(NamedTuple):
     episodes: list[tuple[Any, ...]]  # the rows of episodes.csv
     totals: dict[str, Any]
     spent: float  # the share of the budget
-    seconds_since_start: float | None  # since the first update
+    age: float | None  # seconds since this server's first update
     stopped: bool

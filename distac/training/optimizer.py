@@ -37,6 +37,13 @@ class Optimizer:
         """The critic's steps; the actor's, where there is no critic."""
         return self.groups.get("critic", next(iter(self.groups.values()))).steps
 
+    def tensors(self) -> dict[str, torch.Tensor]:
+        """What a checkpoint holds, beside each group's `steps`."""
+        kinds = ("mean", "square", "clock")
+        return {
+            f"optimizer/{name}/{kind}": getattr(group, kind) for name, group in self.groups.items() for kind in kinds
+        }
+
     def step(self, names: tuple[str, ...], rate_share: float = 1.0) -> float | None:
         """Step these groups alone. Return their gradient's norm before clipping; None, and no step, if not finite."""
         groups, limit = [self.groups[name] for name in names], self.config.max_grad_norm

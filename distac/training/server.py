@@ -4,7 +4,9 @@ It never waits: `receive` returns the replies that are now due, none or several,
 A quorum of 1 makes each contribution an update (A3C); a quorum of all makes them one averaged update (A2C).
 """
 
-from collections.abc import Container, Iterable
+import time
+from collections.abc import Container, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -12,56 +14,51 @@ from distac.algorithms.base import ReplayOptions
 from distac.experience.statistics import Statistics
 from distac.training.learner import Learner
 from distac.training.ledger import Ledger
-from distac.training.messages import Contribution, Job, Reply, Report, Snapshot
+from distac.training.messages import Contribution, Job, Reply, Report, Snapshot, State
+from distac.training.roster import Member, Roster
 
 
 class ParameterServer:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, state: State | None = None) -> None:
+        if state:
+            job = job._replace(start=state.snapshot)
         self.config = job.config
-        self.ledger = Ledger(job.config)
-        self.learner = Learner(job, self.ledger)
+        self.ledger = Ledger(job.config, state.counters["ledger"] if state else None)
+        self.learner = Learner(job, self.ledger, state)
+        self.roster = Roster()
         self.statistics = job.start.statistics if job.start else Statistics.empty(job.spaces.observations.columns)
+        self.calls: list[bytes] = []  # the callback's, to the environments
         self._first_look = self.statistics  # of the first rollouts, to normalise by until they have been counted
         self._bounded = not isinstance(job.algorithm, ReplayOptions)  # replay is made of old steps anyway
-        self._waiting: dict[int, Contribution] = {}  # by worker, for the quorum
+        self._waiting: dict[int, tuple[Contribution, float]] = {}  # for the quorum, by worker, with when it came
         self._unlearned: tuple[list[Contribution], Statistics] | None = None
-        self._members = dict.fromkeys(range(job.config.workers), 0)  # the incarnation of each worker that is present
-        self._sequences: dict[int, int] = {}
-        self._calls: list[bytes] = []
-        self._calls_sent: dict[int, int] = {}
 
     @property
     def version(self) -> int:
         return self.ledger.updates
 
-    def join(self, worker: int, incarnation: int = 0) -> Reply:
-        """The reply that a worker starts from. It holds every call to the environments so far."""
-        self._members[worker], self._sequences[worker], self._calls_sent[worker] = incarnation, 0, 0
+    def join(self, worker: int, member: Member | None = None) -> None:
+        """Take in a new worker, or one that has lost touch. It starts from `reply_to`."""
+        self._forget(worker)
+        self.roster[worker] = member or Member()
+
+    def reply_to(self, worker: int) -> Reply:
         return self._replies([worker])[worker]
 
     def leave(self, worker: int) -> dict[int, Reply]:
         """Go on without a worker that has failed. The others may have been waiting for it alone."""
-        self._members.pop(worker, None)
-        self._waiting.pop(worker, None)
-        self._sequences.pop(worker, None)
-        if self.learner.replay:
-            self.learner.replay.forget_copies(worker)
+        self._forget(worker)
+        self.roster.pop(worker, None)
         return self._complete_round()
-
-    def has_heard(self, worker: int) -> bool:
-        return bool(self._sequences.get(worker))
-
-    def is_member(self, contribution: Contribution) -> bool:
-        return self._members.get(contribution.worker) == contribution.incarnation
 
     def receive(self, contribution: Contribution) -> dict[int, Reply]:
         """Take a contribution. Call `work` once the replies are on their way."""
         worker = contribution.worker
-        if not self.is_member(contribution):
+        if not self.roster.awaits_answer(contribution):
             return {}
-        if self.ledger.stopped or contribution.sequence <= self._sequences.get(worker, 0):
+        if not self.roster.is_new(contribution) or self.ledger.stopped:
             return {} if worker in self._waiting else self._replies([worker])
-        self._sequences[worker] = contribution.sequence
+        self.ledger.time.add(contribution.times)
 
         lag = self.version - contribution.version
         if lag > self.config.max_lag and self._bounded and not contribution.blind:
@@ -76,7 +73,7 @@ class ParameterServer:
         elif not contribution.blind:
             self.ledger.add_lag(lag)
 
-        self._waiting[worker] = contribution
+        self._waiting[worker] = contribution, time.perf_counter()
         return self._complete_round()
 
     def work(self) -> None:
@@ -89,19 +86,30 @@ class ParameterServer:
         self.ledger.stop()
         return self._answer(list(unanswered))
 
-    def call_envs(self, call: bytes) -> None:
-        self._calls.append(call)
-
     def report(self) -> Report:
         return self.ledger.report(self.learner.optimizer.steps)
 
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self.learner.model.named_arrays(), self.statistics)
+    def snapshot(self) -> tuple[Report, Snapshot]:
+        """A copy of the agent, with the logs up to the same moment."""
+        return self.report(), Snapshot(self.learner.model.named_arrays(), self.statistics)
+
+    def checkpoint(self, previous: Mapping[str, Any]) -> tuple[Report, State]:
+        """The same, of everything. `previous` are the last saved one's counters."""
+        (report, snapshot), (tensors, counters, replay) = self.snapshot(), self.learner.state(previous)
+        return report, State(snapshot, tensors, counters | {"ledger": self.ledger.state()}, replay)
+
+    def _forget(self, worker: int) -> None:
+        self._waiting.pop(worker, None)
+        if self.learner.replay:
+            self.learner.replay.forget_copies(worker)
 
     def _complete_round(self) -> dict[int, Reply]:
-        if not self._waiting or len(self._waiting) < min(self.config.quorum_size, len(self._members)):
+        if not self._waiting or len(self._waiting) < min(self.config.quorum_size, len(self.roster)):
             return {}
-        contributions = [self._waiting.pop(worker) for worker in sorted(self._waiting)]  # so that runs repeat
+        # In worker order, so that runs repeat.
+        contributions, arrivals = zip(*[self._waiting.pop(worker) for worker in sorted(self._waiting)], strict=True)
+        if len(arrivals) > 1:
+            self.ledger.time.others += len(arrivals) * time.perf_counter() - sum(arrivals)
         blind = [each for each in contributions if each.blind]
         for each in blind:
             self._first_look = self._first_look.merge(each.tally.statistics)
@@ -127,15 +135,17 @@ class ParameterServer:
 
     def _replies(self, workers: list[int], again: Container[int] = ()) -> dict[int, Reply]:
         """Workers that get the same reply get the same object, which a link then encodes once."""
-        model = self.learner.model
-        weights = model.flat.weights[: model.acting_size] if self.config.ship == "rollouts" else model.flat.weights
-        copy = np.array(weights.numpy(force=True))
-        statistics = self.statistics if self.statistics.steps else self._first_look
-        shared = Reply(self.version, copy, statistics, self.ledger.steps, self.ledger.stopped)
-        replies = dict.fromkeys(workers, shared)
+        replies = dict.fromkeys(workers, shared := self._reply())
         for worker in workers:
-            calls = tuple(self._calls[self._calls_sent.get(worker, 0) :])
+            calls = tuple(self.calls[self.roster[worker].calls_taken :])
             if calls or worker in again:
                 replies[worker] = shared._replace(again=worker in again, calls=calls)
-                self._calls_sent[worker] = len(self._calls)
         return replies
+
+    def _reply(self) -> Reply:
+        model = self.learner.model
+        weights = model.flat.weights[: model.acting_size] if self.config.ship == "rollouts" else model.flat.weights
+        statistics = self.statistics if self.statistics.steps else self._first_look
+        return Reply(
+            self.version, np.array(weights.numpy(force=True)), statistics, self.ledger.steps, self.ledger.stopped
+        )

@@ -3,6 +3,7 @@
 import pickle
 import random
 import threading
+import time
 from typing import Protocol
 
 import numpy as np
@@ -12,9 +13,9 @@ from distac.algorithms.base import Context
 from distac.envs.interface import Envs
 from distac.envs.loop import Loop
 from distac.experience.batch import Batch
-from distac.experience.rollout import Rollout
+from distac.experience.rollout import Array, Rollout
 from distac.training.collector import Collector
-from distac.training.messages import Contribution, Job, Reply, Tally
+from distac.training.messages import Contribution, Job, Reply, Tally, Times
 
 
 class Link(Protocol):
@@ -29,12 +30,14 @@ class Worker:
         self.number, self.config, self.algorithm, self.envs = number, job.config, job.algorithm, envs
         self.incarnation, self.model = incarnation, job.model()
         self.rng = np.random.default_rng([job.config.seed, 1, number, incarnation])
-        self.collector = Collector(job, envs, self.model, self.rng, stop)
+        self.collector = Collector(job, envs, self.model, self.rng, stop, number)
+        self.sequence = self.calls_taken = 0
         self._weights = self.model.flat.weights.numpy()
-        self._sequence = 0
         self._last: tuple[Rollout, Tally] | None = None
+        self._sent: float | None = None  # the time of the last contribution
 
     def run(self, link: Link, reply: Reply) -> None:
+        self._sent = None
         while contribution := self.contribute(reply):
             reply = link.exchange(contribution)
 
@@ -42,33 +45,46 @@ class Worker:
         """Take the server's reply, and make the next contribution. None once the run has stopped."""
         if reply.stop:
             return None
+        began = time.perf_counter()
+        self._take(reply)
+        if not reply.again:
+            self.envs.pulse.stepping = True
+            self._last = self.collector.collect(self.algorithm.exploration(reply.steps))
+            self.envs.pulse.stepping = False
+        if self._last is None:
+            return None
+        (rollout, tally), collected = self._last, time.perf_counter()
+
+        # With no statistics yet there is no gradient: the server sends back this round's, and asks again.
+        gradient, diagnostics = None, dict[str, float]()
+        ships_rollouts = self.config.ship == "rollouts"
+        if not ships_rollouts and tally.steps and (reply.statistics.steps or not self.config.normalize):
+            batch = Batch.of(rollout, self.config.gamma, reply.statistics.reward_scale)
+            gradient, diagnostics = self._gradient(batch, reply.version)
+
+        self.sequence += 1
+        waited, self._sent = began - (self._sent or began), time.perf_counter()
+        stepping = 0.0 if reply.again else self.collector.env_seconds
+        times = Times(stepping, collected - began - stepping, self._sent - collected, waited)
+        header = self.number, self.incarnation, self.sequence, reply.version, tally, reply.again, self.calls_taken
+        return Contribution(*header, times, gradient, rollout if ships_rollouts else None, diagnostics)
+
+    def _take(self, reply: Reply) -> None:
         self._weights[: len(reply.weights)] = reply.weights
         self.model.normalizer.use(reply.statistics)
+        self.calls_taken += len(reply.calls)
         for call in reply.calls:
             assert isinstance(self.envs, Loop)
             self.envs.call_at_reset(pickle.loads(call))
 
-        if not reply.again:
-            self._last = self.collector.collect(self.algorithm.exploration(reply.steps))
-        if self._last is None:
-            return None
-        rollout, tally = self._last
-        self._sequence += 1
-        header = Contribution(self.number, self.incarnation, self._sequence, reply.version, tally, reply.again)
-        if self.config.ship == "rollouts":
-            return header._replace(rollout=rollout)
-        if not tally.steps or (self.config.normalize and not reply.statistics.steps):
-            return header  # with no statistics yet, the server sends back this round's, and asks again
-        return self._with_gradient(header, Batch.of(rollout, self.config.gamma, reply.statistics.reward_scale))
-
-    def _with_gradient(self, header: Contribution, batch: Batch) -> Contribution:
+    def _gradient(self, batch: Batch, version: int) -> tuple[Array, dict[str, float]]:
         flat = self.model.flat
         diagnostics: dict[str, float] = {}
         flat.gradient.zero_()
-        for phase in self.algorithm.losses(self.model, batch, Context(self.rng, self.model, header.version + 1)):
+        for phase in self.algorithm.losses(self.model, batch, Context(self.rng, self.model, version + 1)):
             flat.backward(phase.loss, phase.groups)
             diagnostics |= {name: value.item() for name, value in phase.diagnostics.items()}
-        return header._replace(gradient=flat.gradient.numpy().copy(), diagnostics=diagnostics)
+        return flat.gradient.numpy().copy(), diagnostics
 
 
 def seed_globals(seed: int, worker: int, incarnation: int = 0) -> None:

@@ -44,7 +44,7 @@ def test_replay_keeps_each_steps_successor_as_it_wraps(length, copies, seed):
     streams = [numbered_rollouts(rng, length, copies, first=10_000 * n) for n in range(3)]
     for worker in rng.choice(3, 40, p=[0.8, 0.15, 0.05]):
         rollout, successors = next(streams[worker])
-        replay = replay or Replay(2 * length * copies + seed % 30, rollout)
+        replay = replay or Replay(2 * length * copies + seed % 30, rollout.tails, rollout.actions[0])
         replay.add(worker, rollout)
         newest = true_successors(rollout, successors)
         expected |= newest
@@ -59,7 +59,7 @@ def test_replay_keeps_each_observation_once_in_its_dtype():
         rollout._replace(observations=(rollout.observations[0].astype(np.int16),))
         for rollout, _ in itertools.islice(stream, 200)
     ]
-    replay = Replay(1000, rollouts[0])
+    replay = Replay(1000, rollouts[0].tails, rollouts[0].actions[0])
     for rollout in rollouts:
         replay.add(0, rollout)
     stored = replay.observations[0][: replay.written]

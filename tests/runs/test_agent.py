@@ -1,5 +1,6 @@
 import functools
 import json
+import shutil
 import zipfile
 
 import gymnasium
@@ -11,7 +12,7 @@ import distac
 from distac.runs.saved import read_snapshot
 from tests import toys
 from tests.algorithms.test_learning import same_weights
-from tests.conftest import ROOT, python
+from tests.conftest import python
 
 
 def test_loading_needs_neither_ray_nor_the_environment(train):
@@ -43,18 +44,20 @@ def test_the_saved_agent_is_json_and_safetensors(train):
     assert not any(zipfile.is_zipfile(file) or file.read_bytes().startswith(b"\x80") for file in run.path.iterdir())
 
 
-def test_an_agent_saved_in_format_1_still_acts_the_same():
-    folder = ROOT / "tests/runs/format1"
-    agent, expected = distac.load(folder), json.loads((folder / "expected.json").read_text())
-    assert [agent.act(observation) for observation in expected["observations"]] == expected["actions"]
-    np.testing.assert_allclose(agent.value(np.array(expected["observations"])), expected["values"], rtol=1e-4)
-    assert distac.evaluate(agent, episodes=3).mean_return == 500
+def test_a_damaged_agent_gives_way_to_the_checkpoints(train):
+    run = train("a3c", toys.Cue, steps=100)
+    value = distac.load(run).value([0.5])
+    (run.path / "agent.safetensors").write_bytes(b"cut off")
+    with pytest.warns(UserWarning, match="damaged.*Using the agent in"):
+        assert distac.load(run).value([0.5]) == value
+    shutil.rmtree(run.path / "checkpoints")
+    with pytest.raises(distac.InputError, match="damaged"):
+        distac.load(run)
 
 
 @pytest.mark.parametrize(
     ("name", "change", "words"),
     [
-        ("agent.safetensors", lambda content: content[:-9], "damaged"),
         ("agent.json", lambda content: content[:50], "damaged"),
         ("agent.json", lambda content: content.replace(b'"format": 1', b'"format": 2'), "format 2"),
     ],

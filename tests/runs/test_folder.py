@@ -1,16 +1,15 @@
 import csv
-import errno
+import itertools
 import json
-import os
 import struct
-from pathlib import Path
 
 import gymnasium
+import numpy as np
 import pytest
+from PIL import Image
 from tensorboardX.proto.event_pb2 import Event
 
 import distac
-from distac.runs import saved
 from tests import toys
 from tests.algorithms.test_learning import same_weights
 from tests.envs.test_habits import episodes_of
@@ -22,8 +21,7 @@ SUMMARY |= {"steps_per_second", "startup_seconds", "total_seconds", "max_lag", "
 
 
 def events_of(run):
-    (file,) = run.path.glob("events.out.tfevents.*")
-    content = file.read_bytes()
+    content = b"".join(file.read_bytes() for file in sorted(run.path.glob("events.out.tfevents.*")))
     while content:
         (length,) = struct.unpack("<Q", content[:8])
         yield Event.FromString(content[12 : 12 + length])
@@ -31,7 +29,10 @@ def events_of(run):
 
 
 def test_the_files_of_a_run_agree(train):
-    run = train("a3c", toys.Walk, steps=3000)
+    check_the_files_agree(train("a3c", toys.Walk, steps=3000))
+
+
+def check_the_files_agree(run):
     assert json.loads((run.path / "summary.json").read_text()) == run.summary
     assert run.summary.keys() >= SUMMARY
 
@@ -42,6 +43,8 @@ def test_the_files_of_a_run_agree(train):
     with (run.path / "metrics.csv").open() as stream:
         rows = list(csv.DictReader(stream))
     assert int(rows[-1]["steps"]) == run.summary["steps"]
+    assert all(int(a["steps"]) < int(b["steps"]) for a, b in itertools.pairwise(rows))
+    assert sum(bool(event.summary.value) for event in events_of(run)) == len(rows)
     found = {(event.step, value.tag): value.simple_value for event in events_of(run) for value in event.summary.value}
     assert {tag for _, tag in found} == CURVES
     assert found == pytest.approx({(int(r["steps"]), tag): float(r[tag]) for r in rows for tag in CURVES if r[tag]})
@@ -58,10 +61,10 @@ def test_a_runs_config_repeats_it(train, algorithm, env):
 
 def test_a_folder_with_a_run_or_a_users_file_is_left_alone(train, tmp_path):
     run = train("a3c", toys.Walk, steps=100)
-    before = {file: file.read_bytes() for file in run.path.iterdir()}
-    with pytest.raises(distac.InputError, match="already holds a run"):
+    before = {file: file.read_bytes() for file in run.path.rglob("*.*")}
+    with pytest.raises(distac.InputError, match=r"already holds a run.*--resume"):
         train("a3c", toys.Walk, out=run.path)
-    assert before == {file: file.read_bytes() for file in run.path.iterdir()}
+    assert before == {file: file.read_bytes() for file in run.path.rglob("*.*")}
     (tmp_path / "metrics.csv").write_text("mine")
     with pytest.raises(distac.InputError, match=r"has a file metrics\.csv"):
         train("a3c", toys.Walk, out=tmp_path)
@@ -69,18 +72,8 @@ def test_a_folder_with_a_run_or_a_users_file_is_left_alone(train, tmp_path):
         train("a3c", toys.Walk, out=tmp_path / "metrics.csv/run")
 
 
-def test_a_full_disk_keeps_the_agent_saved_before(train, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    def fill_the_disk(progress):
-        if (progress.path / saved.TENSORS).exists():
-            kept.append((progress.path / saved.TENSORS).read_bytes())
-            monkeypatch.setattr(os, "fsync", full)
-
-    kept = []
-    with pytest.raises(OSError, match="No space"):
-        train("a3c", toys.Walk, out="run", checkpoint_every=1e-6, callback=fill_the_disk)
-    assert distac.load("run").act([0, 0]) in (0, 1)
-    assert (Path("run") / saved.TENSORS).read_bytes() == kept[0]
-    assert not list(Path("run").glob(".*"))
+def test_each_run_ends_with_a_picture(train):
+    run = train("a3c", toys.Walk, steps=2000, eval_every=500)
+    picture = np.asarray(Image.open(run.path / "curves.png").convert("RGB"))
+    first_colour = (picture == (31, 119, 180)).all(-1)
+    assert all(panel.sum() > 50 for panel in np.array_split(first_colour, 3, axis=1))

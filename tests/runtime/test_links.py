@@ -1,9 +1,6 @@
 """One suite over the three links: a direct call, a Unix socket, and a Ray call."""
 
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import psutil
@@ -80,50 +77,6 @@ def test_a_failing_server_ends_the_run(train_on_ray):
     assert distac.load("run").act([0]) in (0, 1)
 
 
-class Fragile(Staged):
-    """Copy 1 starts a child and fails, in its first life only. Each life notes its index and a random number."""
-
-    def __init__(self, index, fault):
-        super().__init__()
-        self.index, self.fault, self.noted = index, fault, False
-
-    def begin(self):
-        if not self.noted:
-            self.noted = True
-            with Path("lives").open("a") as stream:
-                print(self.index, self.np_random.integers(2**60), file=stream)
-        if self.index == 1 and self.level == 3 and not Path("child").exists():
-            Path("child").write_text(str(subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"]).pid))
-            os._exit(3) if self.fault == "exit" else 1 / 0
-        return super().begin()
-
-    def info(self):
-        return {"replacement": self.index == 1 and Path("child").exists(), "level": self.level}
-
-
-@pytest.mark.parametrize(("algorithm", "fault", "link"), [("a2c", "exit", "auto"), ("a3c", "raise", "ray")])
-def test_a_failed_worker_is_replaced_while_the_other_goes_on(train_on_ray, algorithm, fault, link):
-    def steer(progress):
-        if progress.metrics["updates"] == 1:
-            progress.call_envs("set_level", 3.0)
-        if progress.metrics.get("info/replacement", 0) > 0:
-            progress.stop()
-
-    options = {"env_kwargs": {"fault": fault}, "log_info": ["replacement", "level"], "link": link, "seconds": 60}
-    run = train_on_ray(algorithm, Fragile, callback=steer, **options)
-    assert (run.summary["outcome"], run.summary["worker_restarts"]) == ("stopped", 1)
-    assert ("died" if fault == "exit" else "ZeroDivisionError") in (run.path / "failures.log").read_text()
-    indices, draws = zip(*map(str.split, Path("lives").read_text().splitlines()), strict=True)
-    assert (sorted(indices), len(set(draws))) == (["0", "1", "1"], 3)
-    child = int(Path("child").read_text())
-    assert not psutil.pid_exists(child) or psutil.Process(child).status() == "zombie"
-
-    episodes = episodes_of(run)
-    back = [place for place, row in enumerate(episodes) if row["info/replacement"] == "1.0"]
-    assert {row["worker"] for row in episodes[back[0] - 200 : back[0] - 40]} == {"0"}
-    assert episodes[back[-1]]["info/level"] == "3.0"
-
-
 def test_the_actors_show_under_their_names_and_a_seconds_budget_holds(train_on_ray):
     def look(progress):
         if not names:
@@ -134,9 +87,3 @@ def test_the_actors_show_under_their_names_and_a_seconds_budget_holds(train_on_r
     assert sum(name.startswith("ray::Worker") for name in names) >= 2
     assert any(name.startswith("ray::ParameterServer") for name in names)
     assert summary["outcome"] == "finished"
-
-
-def test_a_cluster_that_is_too_small_says_what_the_run_waits_for(train_on_ray, monkeypatch):
-    monkeypatch.setattr("distac.runtime.on_ray.PLACEMENT_SECONDS", 8)
-    with pytest.raises(distac.RunError, match="needs 1 more GPUs; the cluster has 0"):
-        train_on_ray("ppo", toys.Walk, device="cuda", workers=1)

@@ -155,7 +155,7 @@ def test_signals_save_the_agent_and_leave_nothing_behind(tmp_path):
             assert sorted(errors.splitlines()) == [f"native code of {index}" for index in range(4)]
             own = [line for line in out.splitlines() if line.startswith(("licence", "copy"))]
             assert len(own) == 8
-            assert out.splitlines()[-2] == f"  score the agent:  distac eval {number.name}"
+            assert out.splitlines()[-2] == f"  go on with it:    distac resume {number.name}"
     finally:
         for process, _ in runs.values():
             process.kill()

@@ -3,14 +3,15 @@ import pytest
 
 import distac
 from distac.runs.saved import read_snapshot
+from distac.training.roster import Member
 from tests import toys
-from tests.parts import assemble
+from tests.parts import assemble, joined
 
 PLAIN = {"normalize": False, "envs_per_worker": 2, "rollout": 3}
 
 
 def first_contributions(server, workers):
-    return [worker.contribute(server.join(worker.number)) for worker in workers]
+    return [worker.contribute(joined(server, worker.number)) for worker in workers]
 
 
 def weights(server):
@@ -67,8 +68,9 @@ def test_a_round_goes_on_without_a_failed_worker_which_is_never_heard_again():
     alive, replaced = first_contributions(server, workers)
     assert server.receive(alive) == {}
     assert server.leave(1)[0].version == 1
-    server.call_envs(b"a call")
-    assert server.join(1, incarnation=1).calls == (b"a call",)
+    server.calls.append(b"a call")
+    server.join(1, Member(incarnation=1))
+    assert server.reply_to(1).calls == (b"a call",)
     assert server.receive(replaced) == server.receive(alive._replace(sequence=2)) == {}
     assert server.receive(replaced._replace(incarnation=1)).keys() == {0, 1}
 
@@ -86,7 +88,7 @@ def test_a_gradient_that_is_not_finite_never_reaches_the_weights():
 
 
 def run_ahead(server, worker, updates, reply=None):
-    reply = reply or server.join(worker.number)
+    reply = reply or joined(server, worker.number)
     for _ in range(updates):
         reply = server.receive(worker.contribute(reply))[worker.number]
         server.work()
@@ -98,7 +100,7 @@ def test_a_stale_gradient_is_dropped_but_its_counts_are_kept(env, keep_endings):
     options = {"workers": 2, "max_lag": 2, "rollout": 4, "keep_endings": keep_endings}
     _, server, (quick, slow) = assemble("a3c", env, **options)
     reply = run_ahead(server, quick, 2)
-    stale = slow.contribute(server.join(1))
+    stale = slow.contribute(joined(server, 1))
     run_ahead(server, quick, 3, reply)
     before, steps = weights(server), server.ledger.steps
     assert not server.receive(stale)[1].again
@@ -116,7 +118,7 @@ def test_an_ending_behind_a_slow_reset_is_still_learned(algorithm):
         return toys.Cue() if index else toys.Cue(reward=0.0, cues=[toys.ZERO, toys.ZERO])
 
     _, server, (quick, slow) = assemble(algorithm, make, workers=2, max_lag=1, rollout=8)
-    quick_reply, slow_reply = server.join(0), server.join(1)
+    quick_reply, slow_reply = joined(server, 0), joined(server, 1)
     for _ in range(80):
         stale = slow.contribute(slow_reply)
         quick_reply = run_ahead(server, quick, 4, quick_reply)
@@ -174,7 +176,7 @@ def test_updates_per_step_holds_whatever_the_workers(train, workers, quorum, cop
 
 def test_workers_that_ship_rollouts_get_only_the_actor():
     _, server, _ = assemble("sac", lambda: toys.Walk(continuous=True), hidden=[8])
-    assert len(server.join(0).weights) == (2 * 8 + 8) + (8 * 2 + 2)
+    assert len(joined(server, 0).weights) == (2 * 8 + 8) + (8 * 2 + 2)
 
 
 def test_overlap_is_exactly_one_round(train):
