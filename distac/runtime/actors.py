@@ -49,12 +49,9 @@ def this_node() -> str:
 class ParameterServer:
     """If its process dies, Ray starts another under the same handle. That one is blank until the driver's `start`."""
 
-    def __init__(self, boxed: list[Any]) -> None:
-        """The workspace's reference comes in a list. Ray warns of a bare one, though the driver keeps it alive."""
+    def __init__(self) -> None:
         import distac.training.server  # noqa: F401  # now, while the workers make their environments
 
-        (workspace,) = ray.get(boxed)
-        self._sources, self._scratch = _prepare(workspace), workspace.connection.scratch
         self._hub: Hub | None = None
         self._mail = Mail([], {})
         self._stopped = asyncio.Event()
@@ -73,13 +70,14 @@ class ParameterServer:
 
         return bool(torch.backends.cuda.is_built())
 
-    async def start(self, pickled_job: bytes, pickled_state: bytes) -> Place:
+    async def start(self, workspace: Workspace, pickled_job: bytes, pickled_state: bytes) -> Place:
         from distac.training import server
 
+        self._sources, scratch = _prepare(workspace), workspace.connection.scratch
         with reported_as("Building the networks"):
             job = pickle.loads(pickled_job)
             sockets = job.config.link == "auto" and hasattr(socket, "AF_UNIX")
-            self._hub = Hub(server.ParameterServer(job, pickle.loads(pickled_state)), sockets, self._scratch)
+            self._hub = Hub(server.ParameterServer(job, pickle.loads(pickled_state)), sockets, scratch)
         return Place(this_node(), self._hub.path)
 
     async def restore_replay(self, segment: Any) -> None:

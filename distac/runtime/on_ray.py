@@ -31,7 +31,7 @@ class RayRuntime:
         if connection.own and not ray.cluster_resources().get("GPU") and "GPU" in config.worker_resources:
             raise InputError("--worker-resources asks for a GPU, and Ray found none on this machine.")
         self._pickled, self._workspace = ray.put(pickled), ray.put(Workspace.of_driver(connection))
-        self._server = ServerHandle(config, self._workspace)
+        self._server = ServerHandle(config)
         self._crew = Crew(config, self._pickled, self._workspace, connection.own, self._server, incarnation)
         self.failures = self._crew.failures
         self._calls: list[bytes] = []
@@ -58,7 +58,8 @@ class RayRuntime:
             self._crew.job = ray.put(pickle_for_actors(job))
             self._crew.advance(0)  # so that the workers build their networks meanwhile
         self._server.await_blank(self._say)
-        self._place = self._server.ask("start", self._crew.job, pickle.dumps(state and state._replace(replay=())))
+        without_replay = pickle.dumps(state and state._replace(replay=()))
+        self._place = self._server.ask("start", self._workspace, self._crew.job, without_replay)
         for segment in state.replay if state else ():
             self._server.ask("restore_replay", segment)
         self._calls_sent = 0
@@ -163,7 +164,7 @@ class RayRuntime:
         """The server starts before the spaces, and so the device, are known; Ray reserves GPUs only at the start."""
         if self._connection.own and not ray.cluster_resources().get("GPU"):
             raise InputError("--device cuda needs a GPU, and Ray found none on this machine. Use --device cpu.")
-        old, self._server = self._server, ServerHandle(self._config, self._workspace, gpu=True)
+        old, self._server = self._server, ServerHandle(self._config, gpu=True)
         self._crew.server = self._server
         for seat in self._crew.seats:
             seat.actor.post_to.remote(self._server.actor)

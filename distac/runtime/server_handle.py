@@ -19,11 +19,11 @@ _START_SECONDS = 600  # on the driver's node, which may be starting many workers
 
 
 class ServerHandle:
-    def __init__(self, config: Config, workspace: Any, gpu: bool = False) -> None:
+    def __init__(self, config: Config, gpu: bool = False) -> None:
         """No CPU is reserved, as the server works while workers wait. Each worker may have calls waiting on it."""
         self._config, self._needs = config, {"GPU": 1.0} if gpu else {}
         node, options = None if gpu else actors.this_node(), {"max_concurrency": 2**16, "max_restarts": -1}
-        self.actor = placement.remote(actors.ParameterServer, self._needs, node, **options).remote([workspace])
+        self.actor = placement.remote(actors.ParameterServer, self._needs, node, **options).remote()
         self.beats: dict[tuple[int, int], bool] = {}  # the crew takes these
         self._up = False  # so that its silence is a failure
         self._lost: ServerLost | None = None

@@ -1,0 +1,91 @@
+"""How far one server goes.
+
+python benchmarks/scaling.py [waiting] [learning] [ceiling] [most]
+"""
+
+import json
+import statistics
+import sys
+import tempfile
+import time
+
+import psutil
+from common import DISTAC, output_of, print_row, trained
+
+WAITING = ["CartPole-v1", "--delay", 0.002, "--envs-per-worker", 1, "--rollout", 20]
+WORKER_BYTES = 230 * 2**20
+
+
+def waiting_run(algorithm, workers, *options, seconds=8):
+    with trained(*DISTAC, "train", algorithm, *WAITING, "--workers", workers, "--seconds", seconds, *options) as (
+        _,
+        run,
+    ):
+        return run
+
+
+def waiting():
+    """A simulator that waits 2 ms a step."""
+    settings = [("a3c", 1), ("a3c", 16), ("a3c", 32), ("a3c", 32, "--link", "ray"), ("a2c", 32)]
+    rounds = [[waiting_run(*setting)["steps_per_second"] for setting in settings] for _ in range(3)]
+    medians = [statistics.median(rates) for rates in zip(*rounds, strict=True)]
+    for setting, rate in zip(settings, medians, strict=True):
+        print_row(" ".join(map(str, setting)), f"{rate:,.0f}", f"{rate / medians[0]:.1f}x")
+
+
+def learning():
+    """A3C on 16 workers, with default settings."""
+    for seed in range(1, 6):
+        with trained(*DISTAC, "train", "a3c", "CartPole-v1", "--workers", 16, "--seed", seed) as (folder, run):
+            score = json.loads(output_of(*DISTAC, "eval", folder, "--episodes", 100, "--json"))["mean_return"]
+        print_row(f"seed {seed}", run["outcome"], f"{run['steps']:,} steps", f"lag {run['mean_lag']:.1f}", score)
+
+
+def most():
+    """As many workers as the free memory holds."""
+    workers = int(0.9 * psutil.virtual_memory().available / WORKER_BYTES)
+    run = waiting_run("a3c", workers, seconds=20)
+    rates = f"{run['steps_per_second']:,.0f} steps/s", f"{run['steps_per_second'] / 20:,.0f} updates/s"
+    print_row(
+        f"{workers} workers", *rates, f"start-up {run['startup_seconds']:.0f} s", f"{run['worker_restarts']} restarts"
+    )
+
+
+def ceiling():
+    """The real server, fed a real gradient again and again by workers that compute nothing."""
+    from unittest import mock
+
+    from distac.presets.resolve import Request
+    from distac.runtime import actors
+    from distac.runtime.driver import Driver
+    from distac.runtime.ray_start import connect
+
+    class Worker(actors.Worker):
+        def prepare(self, job):
+            member = super().prepare(job)
+            worker, contribute, made = self._worker, self._worker.contribute, []
+
+            def again(reply):
+                if reply.stop or not made:
+                    made.append(contribute(reply))
+                    return made[-1]
+                worker.sequence += 1
+                return made[0]._replace(sequence=worker.sequence, version=reply.version)
+
+            worker.contribute = again
+            return member
+
+    with connect(None, 5) as connection, mock.patch.object(actors, "Worker", Worker):
+        for env in ("CartPole-v1", "ALE/Pong-v5"):
+            for link in ("auto", "ray"):
+                for quorum in (1, 4):
+                    options = {"env": env, "link": link, "quorum": quorum, "workers": 4, "envs_per_worker": 1}
+                    options |= {"rollout": 5, "normalize": False, "actor_lr": 1e-9, "critic_lr": 1e-9, "seconds": 4}
+                    with tempfile.TemporaryDirectory() as out:
+                        request = Request({}, options | {"quiet": True, "out": out})
+                        run = Driver(request, None, time.time(), connection).run().summary
+                    print_row(env, link, f"quorum {quorum}", f"{run['steps_per_second'] / 5:,.0f} gradients/s")
+
+
+for part in sys.argv[1:] or ("waiting", "learning", "ceiling", "most"):
+    globals()[part]()
