@@ -1,19 +1,19 @@
 """The command line. Nothing heavy is imported until a command runs."""
 
-import argparse
 import json
+import math
 import os
-import re
 import sys
 import time
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import Any, NoReturn, get_origin
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
-from distac.config import Config, EvalOptions, parse_yaml, read_options
+from distac.analysis.options import CompareOptions, SeedOptions, TuneOptions
+from distac.config import EvalOptions
 from distac.errors import DistacError, InputError, suggest
-from distac.options import Option, choices, options_of
-from distac.options import flag as flag_of
+from distac.flags import Parser, run_options
+from distac.options import build, options_of
 
 _BEGAN = time.time()
 _HELP = """usage: distac COMMAND ...
@@ -23,16 +23,26 @@ Distributed actor-critic reinforcement learning on Ray.
 commands:
   train ALGO ENV   train an agent, as in: distac train a3c CartPole-v1
   resume RUN       go on from a run's newest checkpoint
-  eval RUN         score a run's agent
+  eval RUN         score a run's agent, or film it
+  report RUN...    make one page of runs' curves, settings and faults
+  export RUN       write a run's agent as an ONNX file
+  compare ENV      time training in step and asynchronously, over worker counts
+  tune ALGO ENV    search for settings
   check ENV        check an environment, and show the network and workers that it would get
 
 `distac COMMAND --help` lists a command's options, and `distac train ALGO --help` that algorithm's too."""
 
+Options = dict[str, Any]
+
 
 def main(arguments: Sequence[str] | None = None, **defaults: Any) -> NoReturn:
-    """`defaults` are a script's own for `train`, which a config file and flags override."""
+    """`defaults` are a script's own, which a config file and flags override."""
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    commands = {"train": lambda words: _train(words, defaults), "resume": _resume, "eval": _eval, "check": _check}
+    commands: dict[str, Callable[[list[str]], None]] = {
+        "train": lambda words: _train(words, defaults),
+        "compare": lambda words: _compare(words, defaults),
+        **{each.__name__[1:]: each for each in (_resume, _eval, _report, _export, _tune, _check)},
+    }
     status = 0
     try:
         if command in ("-h", "--help"):
@@ -58,34 +68,62 @@ def main(arguments: Sequence[str] | None = None, **defaults: Any) -> NoReturn:
     sys.exit(status)
 
 
-def _train(arguments: list[str], defaults: dict[str, Any]) -> None:
-    from_file, direct = _run_options("train", ["algorithm", "env"], arguments)
+def _train(arguments: list[str], defaults: Options) -> None:
+    from_file, direct = run_options("train", ["algorithm", "env"], arguments, own=SeedOptions)
     if not {"algorithm", "env"} <= (defaults | from_file | direct).keys():
         raise InputError("Name an algorithm and an environment, as in: distac train a3c CartPole-v1")
-    from distac.presets.resolve import Request
-    from distac.runtime.driver import Driver
+    seeds = () if "seed" in direct and "seeds" not in direct else build(SeedOptions, from_file | direct).seeds
+    for given in (from_file, direct):
+        given.pop("seeds", None)
+    if seeds:
+        from distac.analysis.seeds import train_seeds
 
-    Driver(Request(defaults | from_file, direct), None, _BEGAN).run()
+        train_seeds(defaults | from_file, direct, seeds)
+    else:
+        _drive(defaults | from_file, direct)
 
 
 def _resume(arguments: list[str]) -> None:
-    from distac.presets.resolve import Request
     from distac.runs.saved import read_description
-    from distac.runtime.driver import Driver
 
     algorithm = "a3c"
     if arguments and not arguments[0].startswith("-"):
         (earlier := read_description(arguments[0])).make_importable()
         algorithm = earlier.config.algorithm
-    from_file, direct = _run_options("resume", ["out"], arguments, algorithm)
+    from_file, direct = run_options("resume", ["out"], arguments, algorithm)
     if "out" not in direct:
-        raise InputError("Name the run's folder, as in: distac resume runs/a3c-CartPole-v1-20270101-120000")
+        raise InputError("Name the run's folder, as in: distac resume runs/acrobot")
     read_description(direct["out"])
-    Driver(Request(from_file, direct | {"resume": True}), None, _BEGAN).run()
+    _drive(from_file, direct | {"resume": True})
+
+
+def _drive(from_file: Options, direct: Options) -> None:
+    from distac.presets.resolve import Request
+    from distac.runtime.driver import Driver
+
+    Driver(Request(from_file, direct), None, _BEGAN).run()
+
+
+def _compare(arguments: list[str], defaults: Options) -> None:
+    from_file, direct = run_options("compare", ["env"], arguments, own=CompareOptions)
+    if "env" not in defaults | from_file | direct:
+        raise InputError("Name an environment, as in: distac compare CartPole-v1")
+    from distac.analysis.compare import compare, from_config_file
+
+    compare(**defaults | from_config_file(from_file) | direct)
+
+
+def _tune(arguments: list[str]) -> None:
+    from_file, direct = run_options("tune", ["algorithm", "env"], arguments, own=TuneOptions)
+    if not {"algorithm", "env"} <= (from_file | direct).keys():
+        raise InputError("Name an algorithm and an environment, as in: distac tune ppo Acrobot-v1")
+    from distac.analysis.tune import tune
+
+    tune(**from_file | direct)
 
 
 def _check(arguments: list[str]) -> None:
-    from_file, direct = _run_options("check", ["env"], arguments)
+    from_file, direct = run_options("check", ["env"], arguments)
     if "env" not in from_file | direct:
         raise InputError("Name an environment, as in: distac check CartPole-v1")
     from distac.check import check
@@ -95,109 +133,63 @@ def _check(arguments: list[str]) -> None:
         print(line)
 
 
-def _eval(arguments: list[str]) -> None:
-    parser = _Parser("distac eval", "Score a run's agent, on Gymnasium's own environment.")
+def _report(arguments: list[str]) -> None:
+    parser = Parser("distac report", "Make one page of runs' curves, the settings that differ, and their faults.")
+    parser.add_argument("runs", metavar="RUN", nargs="+", help="a run's folder, or a folder of runs")
+    parser.add_argument("--out", metavar="FILE", help="default: report.html, in the folder if only one is given")
+    given = parser.parse(arguments)
+    from distac.analysis.report import report
+
+    print(f"The report is in {report(given['runs'], given.get('out'))}")
+
+
+def _agent_parser(command: str, description: str) -> Parser:
+    parser = Parser(f"distac {command}", description)
     parser.add_argument("run", metavar="RUN", help="the run's folder")
+    parser.add_argument(
+        "--best", action="store_true", help="the agent that did best under --eval-every, not the latest"
+    )
+    return parser
+
+
+def _export(arguments: list[str]) -> None:
+    parser = _agent_parser("export", "Write a run's agent as one file, which needs neither distac nor torch.")
+    parser.add_argument("--onnx", metavar="FILE", required=True, help="the file to write")
+    given = parser.parse(arguments)
+    from distac import api
+
+    agent = api.load(given["run"], best=given.get("best", False))
+    from distac.analysis.export import export_onnx
+
+    inputs, outputs = export_onnx(agent, given["onnx"])
+    print(f"Wrote {given['onnx']}. It takes {', '.join(inputs)}, in batches, and gives {', '.join(outputs)}.")
+
+
+def _eval(arguments: list[str]) -> None:
+    parser = _agent_parser("eval", "Score a run's agent, on Gymnasium's own environment.")
     parser.add_argument("--env", help="another environment with the same spaces")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_options(options_of(EvalOptions).values())
     given = parser.parse(arguments)
-    run, as_json = given.pop("run"), given.pop("json", False)
+    as_json = given.pop("json", False)
     from distac import api
 
+    agent = api.load(given.pop("run"), best=given.pop("best", False))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"\d+ episodes were stopped")
-        result = api.evaluate(run, deterministic=not given.pop("stochastic", False), **given)
+        result = api.evaluate(agent, deterministic=not given.pop("stochastic", False), **given)
+    interval = result.interval if math.isfinite(result.interval[0]) else None
     if as_json:
         means = {name: getattr(result, name) for name in ("mean_return", "std_return", "mean_length")}
-        print(json.dumps({"episodes": len(result.returns), **means, **result._asdict()}))
+        print(json.dumps({"episodes": len(result.returns), **means, "interval": interval, **result._asdict()}))
         return
+    sure = f" (95% interval {interval[0]:,.2f} to {interval[1]:,.2f})" if interval else ""
     print(
-        f"Mean return {result.mean_return:,.2f} over {len(result.returns):,} episodes (deviation "
-        f"{result.std_return:,.2f}, from {min(result.returns):,.2f} to {max(result.returns):,.2f}; "
-        f"mean length {result.mean_length:,.1f})"
+        f"Mean return {result.mean_return:,.2f}{sure} over {len(result.returns):,} episodes, which ranged "
+        f"from {min(result.returns):,.2f} to {max(result.returns):,.2f}. Mean length {result.mean_length:,.1f}."
     )
     if result.unfinished:
-        print(
-            f"{result.unfinished} were stopped, unfinished, at the limit of {result.step_limit:,} steps (--max-steps)."
-        )
-
-
-def _run_options(
-    command: str, positional: list[str], arguments: list[str], algorithm: str = "a3c"
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options from the config file, and those from the flags."""
-    from distac.presets.catalog import find_method, names
-    from distac.presets.resolve import unknown_option
-
-    description = f"Algorithms: {', '.join(names())}. Presets change the defaults: a run's config.yaml has those used."
-    parser = _Parser(f"distac {command}", description)
-    leading = next((place for place, word in enumerate(arguments) if word.startswith("-")), len(arguments))
-    named = dict(zip(positional, arguments[:leading], strict=False))
-    first = _Parser("", "", add_help=False)
-    first.add_argument("--config")
-    first.add_argument("--algorithm")
-    early = vars(first.parse_known_args(arguments)[0])
-    from_file = read_options(early["config"]) if "config" in early else {}
-
-    method = find_method((from_file | named | early).get("algorithm", algorithm))
-    options = options_of(Config) | options_of(method.loss)
-    parser.usage = f"distac {command} {' '.join(name.upper() for name in positional)} [options]"
-    parser.add_argument("words", nargs="*", default=[], help=argparse.SUPPRESS)
-    parser.add_argument("--config", metavar="FILE", help="a YAML file of options, which flags override")
-    parser.add_options(options.values())
-    direct = parser.parse(arguments, lambda name: unknown_option(name, method.name, options))
-    words = direct.pop("words")
-    if len(words) > len(positional):
-        raise InputError(f"{words[len(positional)]} is neither an option nor an option's value.")
-    direct.pop("config", None)
-    return from_file, dict(zip(positional, words, strict=False)) | direct
-
-
-class _Parser(argparse.ArgumentParser):
-    """Gives only the options that were typed, as text. Their values are checked with those from files and Python."""
-
-    def __init__(self, name: str, description: str, add_help: bool = True) -> None:
-        super().__init__(
-            name, description=description, add_help=add_help, allow_abbrev=False, argument_default=argparse.SUPPRESS
-        )
-        self._negative_number_matcher = re.compile(r"^-\.?\d")  # argparse's own takes -1e3 for a flag
-
-    def add_options(self, options: Iterable[Option]) -> None:
-        for option in options:
-            how: dict[str, Any] = {"metavar": "|".join(choices(option.kind)) or option.name.split("_")[-1].upper()}
-            if option.kind is bool:
-                how = {"action": argparse.BooleanOptionalAction}
-            elif get_origin(option.kind) is tuple:
-                how["nargs"] = "*"
-            elif get_origin(option.kind) is dict:
-                how = {"nargs": "+", "action": "extend", "metavar": "KEY=VALUE"}
-            elif int in getattr(option.kind, "__args__", ()) and choices(option.kind):
-                how["metavar"] = f"N|{how['metavar']}"
-            self.add_argument(option.flag, help=option.help.replace("%", "%%"), **how)
-
-    def parse(self, arguments: list[str], unknown: Any = None) -> dict[str, Any]:
-        spelt = [re.sub(r"^--[\w-]+", lambda match: match[0].replace("_", "-"), word) for word in arguments]
-        namespace, rest = self.parse_known_intermixed_args(spelt)
-        if rest:
-            flag = next((word for word in rest if word.startswith("-")), rest[0]).partition("=")[0]
-            if unknown and flag.startswith("-"):
-                raise unknown(flag.lstrip("-").replace("-", "_"))
-            raise InputError(f"There is no option {flag}.{suggest(flag, self._option_string_actions)}")
-        given = vars(namespace)
-        for name in given.keys() & {"env_kwargs", "worker_resources"}:
-            given[name] = dict(_key_and_value(flag_of(name), pair) for pair in given[name])
-        return given
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message[0].upper()}{message[1:]}. See {self.prog or 'distac'} --help.")
-
-
-def _key_and_value(flag: str, pair: str) -> tuple[str, Any]:
-    """The value is YAML if it is a number, a truth value, a list or a mapping. Any other is the text as typed."""
-    key, equals, text = pair.partition("=")
-    if not equals or not key:
-        raise InputError(f"{flag} takes KEY=VALUE, not {pair}.")
-    if re.fullmatch(r"[\[{\"'].*|[-+]?\.?\d[\d_.eE+-]*|(?i:true|false|null)", text, re.DOTALL):
-        return key, parse_yaml(text, f"{flag} {key}")
-    return key, None if text == "None" else text
+        limit = f"{result.step_limit:,} steps"
+        print(f"{result.unfinished} were stopped, unfinished, at the limit of {limit} (--max-steps).")
+    if given.get("video"):
+        print(f"The first episode is in {given['video']}")

@@ -1,6 +1,8 @@
 """How much of this machine a run may use."""
 
 import os
+import platform
+import re
 from pathlib import Path
 
 import psutil
@@ -43,3 +45,9 @@ def _limits(controller: str, name: str) -> list[str]:
     groups = [Path(group.lstrip("/")) for _, controllers, group in memberships if controller in controllers.split(",")]
     files = [CGROUP / controller / level / name for group in groups for level in (group, *group.parents)]
     return [file.read_text().strip() for file in files if file.exists()]
+
+
+def processor() -> str:
+    listing = Path("/proc/cpuinfo")  # Python's own answer is empty on Linux
+    named = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
+    return named[1] if named else platform.processor() or platform.machine()

@@ -80,7 +80,7 @@ class Hosts(contextlib.ExitStack):
         prepare = f"hostname {name} && mount --bind {self.folder}/hosts /etc/hosts && mount -t tmpfs none /dev/shm"
         prepare += f" && mount --bind {own} {self.folder}/tmp"  # every node uses the path that the head chose
         prepare += f" && mount -t tmpfs none {shlex.quote(str(hide))}" if hide else ""
-        isolate = "unshare --uts --pid --fork --kill-child --mount-proc sh -c".split()
+        isolate = ["unshare", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c"]
         path = os.pathsep.join([str(ROOT / "docker"), str(Path(sys.executable).parent), os.environ["PATH"]])
         usual = {"PATH": path, "HOME": str(own), "TMPDIR": str(own), "PYTHONPATH": str(ROOT)}
         with (own / "output").open("a") as output:

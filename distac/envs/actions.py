@@ -5,7 +5,7 @@ bound, and with none it is used as it is. Every action is clipped into its space
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ class ActionLayout:
         self.bounded = bool(self.has_bound.all())
         # [choices, the most options of any]: False where a choice has fewer
         self.options = np.arange(max(self.sizes, default=0)) < np.array(self.sizes, int)[:, None]
-        self._decoders = list(self._make_decoders())
+        self.decoders = list(self._make_decoders())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ActionLayout, (self.space,)
@@ -40,12 +40,12 @@ class ActionLayout:
     def stacked(self, actions: Array) -> Any:
         """Turn the network's [N, A] into N actions, stacked as Gymnasium's vector environments take them."""
         if self.space is self._leaves[0]:
-            return self._decoders[0](actions)
-        return assemble(self.space, (decode(actions) for decode in self._decoders))
+            return self.decoders[0].decode(actions)
+        return assemble(self.space, (each.decode(actions) for each in self.decoders))
 
     def split(self, actions: Array) -> list[Any]:
         """Turn the network's [N, A] into a list of N actions."""
-        columns = [_rows(leaf, decode(actions)) for leaf, decode in zip(self._leaves, self._decoders, strict=True)]
+        columns = [_rows(leaf, each.decode(actions)) for leaf, each in zip(self._leaves, self.decoders, strict=True)]
         if self.space is self._leaves[0]:
             return columns[0]
         return [assemble(self.space, iter(values)) for values in zip(*columns, strict=True)]
@@ -53,7 +53,9 @@ class ActionLayout:
     def mask(self, given: Any, count: int = 1) -> Array:
         """Turn the masks of `count` observations into [count, *options.shape], True where an option is allowed."""
         try:
-            flat = np.concatenate([np.reshape(piece, (count, -1)) for piece in _pieces(self.space, given, count)], 1)
+            flat = np.concatenate(
+                [np.reshape(piece, (count, -1)) for piece in mask_pieces(self.space, given, count)], 1
+            )
             mask = np.zeros((count, *self.options.shape), bool)
             mask[:, self.options] = flat.reshape(count, sum(self.sizes))
         except (LookupError, TypeError, ValueError):
@@ -63,37 +65,45 @@ class ActionLayout:
             ) from None
         return mask
 
-    def _make_decoders(self) -> Iterator[Callable[[Array], Array]]:
+    def _make_decoders(self) -> Iterator["Decoder"]:
         choice, number = 0, len(self.sizes)
         for leaf in self._leaves:
             size = math.prod(leaf.shape or ())
             if isinstance(leaf, spaces.Box):
-                yield _box_decoder(leaf, slice(number, number := number + size))
+                yield BoxDecoder(leaf, slice(number, number := number + size))
             else:
-                yield _choice_decoder(leaf, slice(choice, choice := choice + size))
+                yield ChoiceDecoder(leaf, slice(choice, choice := choice + size))
 
 
-def _choice_decoder(leaf: Leaf, columns: slice) -> Callable[[Array], Array]:
-    starts, shape, dtype = categories(leaf)[0], (-1, *(leaf.shape or ())), leaf.dtype
-    if not starts.any():
-        return lambda actions: actions[:, columns].astype(dtype).reshape(shape)
-    return lambda actions: (actions[:, columns] + starts).astype(dtype, copy=False).reshape(shape)
+class ChoiceDecoder:
+    def __init__(self, leaf: Leaf, columns: slice) -> None:
+        self.columns, self.shape, self.dtype = columns, leaf.shape or (), np.dtype(leaf.dtype)
+        self.starts = categories(leaf)[0]
+        self._shifted = bool(self.starts.any())
+
+    def decode(self, actions: Array) -> Array:
+        values = actions[:, self.columns] + self.starts if self._shifted else actions[:, self.columns]
+        return values.astype(self.dtype).reshape(-1, *self.shape)
 
 
-def _box_decoder(box: spaces.Box, columns: slice) -> Callable[[Array], Array]:
-    low, high = box.low.ravel().astype(np.float64), box.high.ravel().astype(np.float64)
-    whole = np.dtype(box.dtype).kind != "f"
-    has_low, has_high = _real(low), _real(high)
-    bottom = np.where(has_low, low, np.where(has_high, high - 2, -1))
-    top = np.where(has_high, high, bottom + 2)
-    centre, radius = (top + bottom) / 2, (top - bottom + whole) / 2  # whole numbers get equal shares of the range
+class BoxDecoder:
+    def __init__(self, box: spaces.Box, columns: slice) -> None:
+        self.columns, self.shape, self.dtype = columns, box.shape, np.dtype(box.dtype)
+        self.low, self.high = low, high = box.low.ravel().astype(np.float64), box.high.ravel().astype(np.float64)
+        self.whole = self.dtype.kind != "f"
+        has_low, has_high = _real(low), _real(high)
+        bottom = np.where(has_low, low, np.where(has_high, high - 2, -1))
+        top = np.where(has_high, high, bottom + 2)
+        # Whole numbers get equal shares of the range.
+        self.centre, self.radius = (top + bottom) / 2, (top - bottom + self.whole) / 2
 
-    def decode(actions: Array) -> Array:
-        values = np.minimum(np.maximum(centre + radius * actions[:, columns], low), high)
-        decoded: Array = (np.rint(values) if whole else values).astype(box.dtype).reshape(len(actions), *box.shape)
-        return decoded
+    def decode(self, actions: Array) -> Array:
+        values = np.minimum(np.maximum(self.centre + self.radius * actions[:, self.columns], self.low), self.high)
+        decoded: Array = (np.rint(values) if self.whole else values).astype(self.dtype)
+        return decoded.reshape(len(actions), *self.shape)
 
-    return decode
+
+Decoder = ChoiceDecoder | BoxDecoder
 
 
 def _real(bound: Array) -> Array:
@@ -108,19 +118,19 @@ def _rows(leaf: Leaf, values: Array) -> list[Any]:
     return list(values)
 
 
-def _pieces(space: Space, mask: Any, count: int) -> Iterator[Any]:
+def mask_pieces(space: Space, mask: Any, count: int) -> Iterator[Any]:
     """A mask is one flat array, or is nested as Gymnasium's `space.sample(mask)` takes it."""
     if isinstance(space, spaces.Box):
         return
     if isinstance(space, spaces.Dict) and isinstance(mask, Mapping):
         for key, child in space.items():
-            yield from _pieces(child, mask.get(key), count)
+            yield from mask_pieces(child, mask.get(key), count)
     elif isinstance(space, spaces.Tuple) and isinstance(mask, tuple) and len(mask) == len(space):
         for child, piece in zip(space, mask, strict=True):
-            yield from _pieces(child, piece, count)
+            yield from mask_pieces(child, piece, count)
     elif _nested(mask) and (count == 1 or isinstance(mask, tuple)):
         for piece in mask:
-            yield from _pieces(space, piece, count)
+            yield from mask_pieces(space, piece, count)
     elif mask is not None:
         yield mask
 

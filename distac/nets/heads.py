@@ -62,7 +62,8 @@ class Head(nn.Module):
         if self._bounded:
             return _REACH * squash(outputs)
         below, above = self.has_bound
-        return _REACH * squash(outputs.clone()).where(below.where(outputs < 0, above), outputs)
+        towards_bound = (below & (outputs < 0)) | (above & (outputs >= 0))
+        return _REACH * squash(outputs.clone()).where(towards_bound, outputs)
 
     def _choices(self, outputs: Tensor, mask: Tensor | None, shape: tuple[int, ...]) -> Categorical:
         logits = outputs.view(*shape, *self._options)

@@ -15,7 +15,7 @@ _WORTH_A_FUNCTION = 8192  # elements: below this, a custom autograd function cos
 
 def tanh(x: Tensor) -> Tensor:
     """torch.tanh of a fresh tensor, which it may overwrite. On AMD processors NumPy's is ten times as fast."""
-    if not x.is_cpu:
+    if not x.is_cpu or type(x) is not Tensor:  # the latter while it is traced for export
         return x.tanh()
     if not x.requires_grad:
         array = x.numpy()

@@ -88,6 +88,11 @@ class Request:
         self.config, _ = self.resolve(None)
         self.recipe = self._recipe_for(self.config)
 
+    def change(self, **options: Any) -> None:
+        """For options on which nothing else depends, such as where the run goes."""
+        self.given |= options
+        self.config, _ = self.resolve(None)
+
     def job(self, spaces: Spaces) -> Job:
         return Job(*self.resolve(spaces), spaces, self.encoder, self.start)
 

@@ -63,11 +63,15 @@ class Console:
             self.say(f"The best evaluation was {best['return']:,.5g}, at step {best['steps']:,}: see eval --best.")
         if hint:
             self.say(hint)
-        quoted = subprocess.list2cmdline([str(path)]) if os.name == "nt" else shlex.quote(str(path))
-        self.say(f"The run is in {path}\n  score the agent:  distac eval {quoted}")
+        run = quoted(path)
+        self.say(f"The run is in {path}\n  score the agent:  distac eval {run}")
         if summary["outcome"] in ("interrupted", "failed"):
-            self.say(f"  go on with it:    distac resume {quoted}")
-        self.say(f"  see the curves:   distac report {quoted}   (or: tensorboard --logdir {quoted})")
+            self.say(f"  go on with it:    distac resume {run}")
+        self.say(f"  see the curves:   distac report {run}   (or: tensorboard --logdir {run})")
+
+
+def quoted(path: Path) -> str:
+    return subprocess.list2cmdline([str(path)]) if os.name == "nt" else shlex.quote(str(path))
 
 
 def status(totals: Mapping[str, Any]) -> str:

@@ -22,7 +22,7 @@ from distac.runs.environment import describe, unrecorded
 from distac.runs.folder import SERVER, RunFolder, check_free, read_failures, read_summary
 from distac.runtime.bottleneck import bottleneck
 from distac.runtime.callback import Callback, Progress
-from distac.runtime.console import Console
+from distac.runtime.console import Console, quoted
 from distac.runtime.interface import Runtime
 from distac.runtime.ray_start import Connection, connect
 from distac.runtime.restarts import Failure, Streak
@@ -42,11 +42,17 @@ class Run(NamedTuple):
 
 class Driver:
     def __init__(
-        self, request: Request, callback: Callback | None, began: float, connection: Connection | None = None
+        self,
+        request: Request,
+        callback: Callback | None,
+        began: float,
+        connection: Connection | None = None,
+        draw: bool = True,
     ) -> None:
         """`began` is the time, since the epoch, from which start-up counts. Several runs may share a `connection`."""
         self.request, self.config, self.callback, self.began = request, request.config, callback, began
         self.connection, self.console, self.interrupts = connection, Console(self.config.quiet), Interrupts()
+        self.draw = draw
         self.folder: RunFolder | None = None
         self.finished: Run | None = None
 
@@ -159,6 +165,7 @@ class Driver:
             "outcome": outcome,
             **supervisor.report.totals,
             "best": supervisor.evaluations.best,
+            "placement": supervisor.runtime.placement(),
             "started_at": self.began,
             "startup_seconds": supervisor.first_update and supervisor.first_update - self.began,
             "total_seconds": time.time() - self.began,
@@ -167,7 +174,8 @@ class Driver:
         }
         folder.write_summary(summary)
         self.finished = Run(folder.path, summary)
-        picture.draw_run(folder.path, f"{self.config.algorithm} on {self.config.env}")
+        if self.draw:
+            picture.draw_run(folder.path, f"{self.config.algorithm} on {self.config.env}")
 
     def _announce(self, path: Path, steps: int) -> None:
         config = self.config
@@ -196,5 +204,5 @@ class Driver:
             path = self.folder.path
             raise RunError(
                 f"The disk that holds {path} is full ({error.strerror}). The checkpoints from before are whole: "
-                f"make room, and go on from the newest with: distac resume {path}"
+                f"make room, and go on from the newest with: distac resume {quoted(path)}"
             ) from None

@@ -2,7 +2,7 @@
 
 import contextlib
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from distac.envs.interface import Spaces
@@ -12,6 +12,9 @@ from distac.runtime.signals import Terminated
 from distac.training.messages import Job, Report, Snapshot, State
 
 POLL_SECONDS = 0.2
+
+Judge = Callable[[int, float], bool]  # from a trial's stage and its score, whether it goes on
+Trial = Callable[[Judge], Any]
 
 
 class Score(NamedTuple):
@@ -50,6 +53,9 @@ class Runtime(Protocol):
 
     def score(self, wait_seconds: float) -> Score | None:
         """The result of that, once there is one."""
+
+    def placement(self) -> dict[str, int]:
+        """How many nodes the workers are on, and how many of them use each link."""
 
     def stop(self) -> None:
         """End the training. This works after a worker has failed too."""

@@ -95,6 +95,9 @@ class LocalRuntime:
             result = evaluate_in_training(self.job, self.recipe, self._to_score)
         return Score(result.mean_return, result.interval)
 
+    def placement(self) -> dict[str, int]:
+        return {"nodes": 1, "socket": 0, "ray": 0}
+
     def stop(self) -> None:
         self.server.stop()
 

@@ -107,6 +107,11 @@ class RayRuntime:
             raise
         return score
 
+    def placement(self) -> dict[str, int]:
+        nodes = [seat.trace.node for seat in self._crew.seats if seat.trace]
+        by_socket = nodes.count(self._place.node) if self._place.socket else 0
+        return {"nodes": len(set(nodes)), "socket": by_socket, "ray": len(nodes) - by_socket}
+
     def stop(self) -> None:
         self._server.ask("stop")
 

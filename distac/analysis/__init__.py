@@ -1,0 +1,1 @@
+"""Comparing, reporting on, exporting and tuning runs."""
