@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test
+.PHONY: run test benchmark
 
 run: .venv/core
 	$(BIN)/python scripts/run_a3c.py $(ARGS)
@@ -13,6 +13,17 @@ test: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile $(ARGS)
+
+benchmark: .venv/dev .peers/main .peers/sample-factory
+	$(BIN)/python benchmarks/throughput.py $(ARGS)
+
+# Sample Factory needs older versions of NumPy and Gymnasium than the other peers do.
+PEERS_main := stable-baselines3 sbx-rl envpool "gymnasium[box2d,mujoco]" "ray[rllib]"
+PEERS_sample-factory := sample-factory
+.peers/%:
+	$(PYTHON) -m venv $@.partial
+	$@.partial/bin/python -m pip install --quiet $(shell grep ^torch constraints.txt) $(PEERS_$*)
+	mv $@.partial $@
 
 .venv/core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

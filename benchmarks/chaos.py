@@ -19,17 +19,17 @@ import psutil
 from common import DISTAC, ROOT, output_of, print_row
 
 FAULTS = {"kill a worker": 22, "freeze a worker": 10, "kill the server": 10, "cut off a node": 3, "kill the driver": 5}
-WORKERS, ROLLOUT = 4, 8
+WORKERS, STEPS_PER_ROLLOUT = 4, 64  # the preset's 8 copies of 8 steps
 
 
 class Stamped(gymnasium.Wrapper):
-    """Each life of a worker notes its process when it has had its first reply, so that its delay can be timed."""
+    """Each life of a worker notes when it has joined the server and begins to collect."""
 
-    steps = 0
+    stamped = False
 
     def step(self, action):
-        self.steps += 1
-        if self.steps == ROLLOUT + 1:
+        if not Stamped.stamped:
+            Stamped.stamped = True
             with Path(os.environ["STAMPS"]).open("a") as stream:
                 print(time.time(), file=stream)
         return self.env.step(action)
@@ -49,7 +49,7 @@ class Chaos:
         return self.hosts.start(name, compose_command("worker", CPUS_PER_NODE=WORKERS // 2), STAMPS=str(self.stamps))
 
     def start_job(self, budget):
-        options = f"--out {self.run} --wrappers {__file__}:Stamped --envs-per-worker 1 --rollout {ROLLOUT} --delay 0.02"
+        options = f"--out {self.run} --wrappers {__file__}:Stamped --delay 0.015"
         options += f" --worker-timeout 3 --checkpoint-every 2 --seed {self.seed} {budget}"
         return self.hosts.start("train", compose_command("train", WORKERS=WORKERS, OPTIONS=options))
 
@@ -142,11 +142,11 @@ def main(seed=1):
     print_row("restarts", f"{summary['worker_restarts']} of workers", f"{summary['server_restarts']} of the server")
     # A contribution that was applied twice would repeat its episodes' rows, and count steps that no copy took.
     numbered = episodes["episode"].tolist() == list(range(1, summary["episodes"] + 1))
-    counted = summary["updates"] * ROLLOUT + summary["dropped_steps"] == summary["steps"]
+    counted = summary["updates"] * STEPS_PER_ROLLOUT + summary["dropped_steps"] == summary["steps"]
     print_row("episodes numbered with no gap or double", numbered, "one update for each rollout counted", counted)
     print_row("checkpoints read whole", len(chaos.checked))
     delays = f"median {statistics.median(chaos.delays):.1f} s", f"longest {max(chaos.delays):.1f} s"
-    print_row("from a worker's death to its replacement's first reply", *delays)
+    print_row("from a worker's death to its replacement's first step", *delays)
     assert numbered and counted and summary["solved"]
 
 

@@ -1,6 +1,7 @@
 """Running distac as a user does: a new process, through the command line."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -27,6 +28,15 @@ def trained(*command: object) -> Iterator[tuple[Path, dict]]:
 def steps_per_second(*arguments: object) -> float:
     with trained(*DISTAC, "train", *arguments) as (_, summary):
         return summary["steps_per_second"]
+
+
+@contextmanager
+def ray_kept_local() -> Iterator[dict[str, str]]:
+    """The variables for a process that starts Ray without distac, which keep that Ray on this machine."""
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        safe = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0", "RAY_worker_niceness": "0"}
+        yield os.environ | safe | {"HOME": home, "USERPROFILE": home}
 
 
 def print_row(*cells: object) -> None:

@@ -33,8 +33,9 @@ def sizes(process, folder):
             name = (
                 next((word for word in words if word.endswith(".py")), words[0]) if "python" in words[0] else words[0]
             )
-            name = "driver" if each == process else Path(name).name.removesuffix(".run").removesuffix(".score")
-            found[name, each.pid] = each.memory_info().rss
+            name = "driver" if each == process else Path(name).name
+            memory = each.memory_info()  # less what is mapped from files, which the system takes back as it likes
+            found[name.partition(".")[0], each.pid] = memory.rss - getattr(memory, "shared", 0)
     return found
 
 

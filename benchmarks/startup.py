@@ -1,25 +1,20 @@
 """Seconds from launch to the first update, beside those to the end of a bare `ray.init`."""
 
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
 
-from common import ROOT, print_row, trained
+from common import ROOT, print_row, ray_kept_local, trained
 
 BARE = "import time, ray; began = time.time(); ray.init(address='local'); print(began, time.time())"
 
 
 def bare_ray_init():
     """With only the settings that keep Ray on this machine. Returns the call's own seconds, and those since launch."""
-    with tempfile.TemporaryDirectory() as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        safe = {"HOME": home, "USERPROFILE": home, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    with ray_kept_local() as environment:
         launched = time.time()
-        done = subprocess.run([sys.executable, "-c", BARE], env=os.environ | safe, capture_output=True, check=True)
+        done = subprocess.run([sys.executable, "-c", BARE], env=environment, capture_output=True, check=True)
     began, ended = map(float, done.stdout.split())
     return ended - began, ended - launched
 

@@ -172,6 +172,7 @@ def _eval(arguments: list[str]) -> None:
     parser.add_options(options_of(EvalOptions).values())
     given = parser.parse(arguments)
     as_json = given.pop("json", False)
+    build(EvalOptions, given)  # so that a mistake is refused before torch is imported
     from distac import api
 
     agent = api.load(given.pop("run"), best=given.pop("best", False))

@@ -51,6 +51,7 @@ class Config:
     address: str | None = option(None, "an existing Ray cluster")
     link: Literal["auto", "ray"] = option("auto", "auto uses a Unix socket for workers on the server's node")
     device: Literal["auto", "cpu", "cuda"] = option("auto", "where the server learns from rollouts")
+    precision: Literal["float32", "bfloat16"] = option("float32", "of large products and convolutions, in training")
 
     # Clusters and faults
     cpus_per_worker: float = option(1.0, "the CPUs that Ray reserves for each worker", at_least=0.001)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from distac.analysis.options import CompareOptions, SeedOptions, TuneOptions
 from distac.config import Config, EvalOptions
 from distac.options import describe, options_of
 from distac.presets.catalog import find_method, names
@@ -15,6 +16,7 @@ An algorithm's file in `distac/presets/` changes many of the base values below, 
 that it used. `python docs/write_options.py` writes this page.
 """
 DERIVED = ("workers", "seed", "max_lag", "ship", "rollout", "envs_per_worker", "algorithm", "env", "steps")
+COMMANDS = {"train, on several seeds": SeedOptions, "eval": EvalOptions, "compare": CompareOptions, "tune": TuneOptions}
 
 
 def table(title, holder, derived=()):
@@ -31,5 +33,5 @@ users = {}
 for name in names():
     users.setdefault(find_method(name).loss, []).append(name)
 tables = [table("Every algorithm", Config, DERIVED), *(table(", ".join(each), loss) for loss, each in users.items())]
-page = "\n".join([INTRODUCTION, *tables, table("distac eval", EvalOptions)])
+page = "\n".join([INTRODUCTION, *tables, *(table(f"distac {name}", each) for name, each in COMMANDS.items())])
 Path(__file__).with_name("options.md").write_text(page, encoding="utf-8")

@@ -5,17 +5,17 @@ import sys
 from pathlib import Path
 
 import pytest
-import torch
 from hypothesis import settings
 
 import distac
+from distac.nets.products import use_threads
 from distac.runtime.ray_start import connect
 
 ROOT = Path(__file__).parent.parent
 
 settings.register_profile("quick", max_examples=50, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
-torch.set_num_threads(1)
+use_threads(1)
 
 
 @pytest.fixture(autouse=True)

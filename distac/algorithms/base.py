@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
 
 from distac.nets.architecture import Architecture
 from distac.options import option
 
 if TYPE_CHECKING:
-    import numpy as np
     from torch import Tensor
 
     from distac.experience.batch import Sequences
@@ -63,10 +65,8 @@ class ReplayOptions:
 
 def explained_variance(sequences: Sequences, errors: Tensor, returns: Tensor) -> Tensor:
     """1 for a perfect critic, 0 for one no better than a constant."""
-    weights = sequences.valid.ravel()
-    both = returns.new_empty(2, len(weights))
-    both[0], both[1] = errors.detach().ravel(), returns.ravel()
-    both -= (both @ weights / weights.sum())[:, None]
-    error_spread, spread = both.square_() @ weights
-    explained: Tensor = 1 - error_spread / spread  # not finite, and so not logged, if the returns are all alike
-    return explained
+    shares = sequences.shares.numpy(force=True).ravel()  # NumPy's cost per call is a third of torch's
+    both = np.array([errors.numpy(force=True).ravel(), returns.numpy(force=True).ravel()], float)
+    both -= both.dot(shares)[:, None]
+    error_spread, spread = np.square(both).dot(shares).tolist()
+    return returns.new_tensor(1 - error_spread / spread if spread else math.nan)  # NaN is not logged

@@ -1,5 +1,6 @@
 """Experience as a loss sees it: tensors, with rewards scaled and the discount applied."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -35,7 +36,12 @@ class Sequences:
 
     def mean(self, values: Tensor) -> Tensor:
         """The mean of [T, B] values over the steps that were taken."""
-        return (values * (self.valid / self.valid.sum())).sum()
+        return (values * self.shares).sum()
+
+    @functools.cached_property
+    def shares(self) -> Tensor:
+        """[T, B] each step's weight in a mean."""
+        return self.valid / self.valid.sum()
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """From a network's inputs to one vector of features."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,7 +16,7 @@ from distac.envs.spaces import assemble, categories
 from distac.errors import InputError
 from distac.nets.architecture import image_encoder
 from distac.nets.inputs import Inputs
-from distac.nets.layers import initialized
+from distac.nets.layers import Dense, initialized
 
 EncoderFactory = Callable[[spaces.Space[Any]], nn.Module]
 
@@ -24,14 +25,23 @@ _NATURE = [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)], 512  # Mnih et al. 2015
 _A3C = [(16, 8, 4, 0), (32, 4, 2, 0)], 256  # Mnih et al. 2016
 
 
+class Convolutions(nn.Sequential):
+    low_precision = False  # bfloat16
+
+    def forward(self, images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, torch.bfloat16) if self.low_precision else contextlib.nullcontext():
+            features: Tensor = super().forward(images)  # type: ignore[no-untyped-call]
+        return features.flatten(1).to(images.dtype)
+
+
 def convolutional(name: str, image: Image) -> nn.Sequential:
     plan, width = {"nature": _NATURE, "a3c": _A3C}.get(name) or (_small(image), 256)
-    layers, channels = nn.Sequential(), image.channels
+    layers, channels = Convolutions(), image.channels
     for filters, *window in plan:
         layers.extend([initialized(nn.Conv2d(channels, filters, *window)), nn.ReLU(inplace=True)])  # type: ignore[arg-type]
         channels = filters
-    features = layers.append(nn.Flatten())(torch.zeros(1, image.channels, image.height, image.width)).shape[1]
-    return layers.extend([initialized(nn.Linear(features, width)), nn.ReLU(inplace=True)])
+    features = layers(torch.zeros(1, image.channels, image.height, image.width)).shape[1]
+    return nn.Sequential(layers, Dense(features, [width], "relu"))
 
 
 def _small(image: Image) -> list[tuple[int, int, int, int]]:

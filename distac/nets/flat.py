@@ -3,7 +3,7 @@
 Sending, averaging, clipping and the optimiser's step are then one operation each, whatever the number of layers.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import torch
 from torch import nn
@@ -25,6 +25,13 @@ class Flat:
                 parameter.grad = self.gradient[span].view(parameter.shape)
             self.spans[name] = slice(start, end)
 
-    def backward(self, loss: torch.Tensor, groups: Iterable[str]) -> None:
+    def backward(self, loss: torch.Tensor, groups: Collection[str]) -> None:
         """Add the loss's gradient to these groups' part of `gradient`. No other parameter gets any."""
-        loss.backward(inputs=[parameter for name in groups for parameter in self.parameters[name]])
+        spared = [each for name, group in self.parameters.items() if name not in groups for each in group]
+        for parameter in spared:  # autograd would drop their gradients, but cannot tell a custom node not to make them
+            parameter.spared = True  # type: ignore[attr-defined]
+        try:
+            loss.backward(inputs=[parameter for name in groups for parameter in self.parameters[name]])
+        finally:
+            for parameter in spared:
+                del parameter.spared  # type: ignore[attr-defined]

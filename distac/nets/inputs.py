@@ -57,6 +57,7 @@ class Normalizer:
         if layout.images:
             for (part, image), (mean, scale) in zip(layout.images.items(), self._channels, strict=True):
                 planes = parts[part].permute(image.axes).reshape(-1, image.channels, image.height, image.width)
-                planes = planes.contiguous(memory_format=torch.channels_last)  # which convolutions are fastest on
-                images.append(planes.to(torch.float32, copy=True).sub_(mean).mul_(scale))
+                planes = planes.to(torch.float32, copy=True)
+                planes = (planes.sub_(mean) if self._clip else planes).mul_(scale)
+                images.append(planes.contiguous(memory_format=torch.channels_last))  # which convolutions are fastest on
         return Inputs(vector, images, parts[-1] if len(parts) > len(layout.parts) else None)

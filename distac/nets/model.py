@@ -13,12 +13,13 @@ from distac.experience.batch import Batch, Parts, Sequences
 from distac.experience.rollout import Array
 from distac.nets.architecture import Architecture
 from distac.nets.distributions import Categorical, Policy
-from distac.nets.encoders import CustomEncoder, EncoderFactory, StandardEncoder
+from distac.nets.encoders import Convolutions, CustomEncoder, EncoderFactory, StandardEncoder
 from distac.nets.flat import Flat
 from distac.nets.heads import Head
 from distac.nets.inputs import Inputs, Normalizer
 from distac.nets.layers import Dense
 from distac.nets.memory import Memory
+from distac.nets.products import require_bfloat16
 
 _CLOSE_TO_UNIFORM = 0.01  # the gain of a policy's last layer
 # What one unit of a continuous critic's output is worth, where returns are normalised to 1. One action changes a
@@ -69,6 +70,11 @@ class Model(nn.Module):
             torch.default_generator.manual_seed(config.seed % 2**63)
             self._build(spaces, config, encoder)
         self.to(device)
+        if config.precision == "bfloat16":
+            require_bfloat16(device)
+            for module in self.modules():
+                if isinstance(module, Dense | Convolutions):
+                    module.low_precision = True
 
         acting = [part for part in (self.trunk, self.memory, self.actor, self.head) if part is not None]
         # A greedy actor is a Q network, and learns at the critic's rate.

@@ -1,5 +1,6 @@
 """A trained agent: the environment's own observations in, its own actions out."""
 
+import dataclasses
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -33,7 +34,8 @@ class Agent:
                 raise InputError(f"The run could not record {self.config.encoder}: give it to `load` as encoder=.")
             self.description.make_importable()
             encoder = self.config.encoder
-        self.model = Model(self.spaces, self.config, architecture, locate(encoder)).requires_grad_(False)
+        exact = dataclasses.replace(self.config, precision="float32")  # so that it loads on any processor
+        self.model = Model(self.spaces, exact, architecture, locate(encoder)).requires_grad_(False)
         weights, self.statistics = snapshot
         self.model.load_arrays(weights)
         self.model.normalizer.use(self.statistics)

@@ -7,8 +7,10 @@ are opened once the workspace that they import from is in place.
 import asyncio
 import os
 import pickle
+import shutil
 import socket
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import ray
@@ -36,9 +38,9 @@ class Place(NamedTuple):
 
 def _prepare(workspace: Workspace, threads: int = 1) -> Any:
     os.environ["OMP_NUM_THREADS"] = str(threads)
-    import torch
+    from distac.nets.products import use_threads
 
-    torch.set_num_threads(threads)
+    use_threads(threads)
     return workspace.enter()
 
 
@@ -92,7 +94,7 @@ class ParameterServer:
     async def leave(self, worker: int) -> bool:
         return await self._in_turn(lambda: self.hub.leave(worker))
 
-    async def exchange(self, message: bytes) -> bytes:
+    async def exchange(self, message: bytes) -> Any:
         return await asyncio.wrap_future(self.hub.exchange(message))
 
     async def report(self) -> Report | DistacError:
@@ -111,6 +113,11 @@ class ParameterServer:
         self._stopped.set()
         if self._hub:
             await self._in_turn(self._hub.stop)
+
+    async def remove_folders(self, sockets: list[str]) -> None:
+        """Those of this run's servers, the lost ones' too."""
+        for path in sockets:
+            shutil.rmtree(Path(path).parent, ignore_errors=True)
 
     async def stopped(self) -> None:
         await self._stopped.wait()

@@ -1,10 +1,8 @@
 """The thread that owns the parameter server, and does the waiting for it: on workers' sockets, and on Ray calls."""
 
-import functools
 import pickle
 import queue
 import selectors
-import shutil
 import socket
 import struct
 import threading
@@ -12,36 +10,41 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import ray
 
 from distac.errors import DistacError
 from distac.runtime.interface import reported_as
 from distac.runtime.links import UNKNOWN, encode
 from distac.runtime.ray_start import private_folder
-from distac.training.messages import Reply
+from distac.runtime.shelf import LARGE_BYTES, Shelf
+from distac.training.messages import Contribution, Reply
 from distac.training.roster import Member
 
 if TYPE_CHECKING:
     from distac.training.server import ParameterServer
 
 T = TypeVar("T")
-_BUFFER_BYTES = 2**22  # a large network's weights then cross in a few pieces
+_Line: TypeAlias = "Connection[Any, Any]"
+_BUFFER_BYTES = 2**20  # so that a message fits whole, and its sender never waits
 _STALL = struct.pack("ll", 5, 0)  # seconds that a worker frozen in the middle of a message may hold up the rest
 
 
 class Hub:
     def __init__(self, server: "ParameterServer", sockets: bool, scratch: str | None) -> None:
-        self.server = server
+        self.server, server.lends_weights = server, True
         self.failure: DistacError | None = None
         self.path: str | None = None
-        self._senders: dict[int, Callable[[bytes], Any]] = {}  # how to answer each worker that waits
+        self._senders: dict[int, _Line | Future[Any]] = {}  # where to answer each worker that waits
+        self._inboxes: dict[_Line, Shelf] = {}
         self._calls: queue.SimpleQueue[Callable[[], Any]] = queue.SimpleQueue()
         self._selector = selectors.DefaultSelector()
         self._bell, self._ringer = socket.socketpair()
         self._selector.register(self._bell, selectors.EVENT_READ, self._take_call)
         self._folder = private_folder(scratch) if sockets else None
         if self._folder:
-            self.path = str(self._folder / "server")
+            self.path, self._outbox = str(self._folder / "server"), Shelf(self._folder)
             listener = socket.socket(socket.AF_UNIX)
             listener.bind(self.path)
             listener.listen(socket.SOMAXCONN)
@@ -61,17 +64,15 @@ class Hub:
         self._submit(run)
         return future
 
-    def exchange(self, message: bytes) -> Future[bytes]:
-        future: Future[bytes] = Future()
+    def exchange(self, message: bytes) -> Future[Any]:
+        future: Future[Any] = Future()
         future.set_running_or_notify_cancel()  # so that nothing can cancel it under the server's thread
-        self._submit(lambda: self._receive(message, future.set_result))
+        self._submit(lambda: self._receive(pickle.loads(message), future))
         return future
 
     def stop(self) -> None:
         """Call this in the server's thread."""
         self._deliver(self.server.stop(self._senders))
-        if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
 
     def join(self, members: Mapping[int, Member]) -> None:
         """Call this in the server's thread."""
@@ -110,35 +111,39 @@ class Hub:
         accepted.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
         accepted.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _STALL)
         accepted.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _STALL)
-        self._selector.register(Connection(accepted.detach()), selectors.EVENT_READ, self._read)
+        assert self._folder is not None
+        self._inboxes[line := Connection(accepted.detach())] = Shelf(self._folder)
+        self._selector.register(line, selectors.EVENT_READ, self._read)
 
-    def _read(self, connection: "Connection[Any, Any]") -> None:
+    def _read(self, line: _Line) -> None:
         try:
-            message = connection.recv_bytes()
-        except (EOFError, OSError):
-            self._hang_up(connection)
+            contribution = self._inboxes[line].unpack(line.recv_bytes())
+        except (EOFError, OSError, KeyError):
+            self._hang_up(line)
         else:
-            self._receive(message, functools.partial(self._write, connection))
+            self._outbox.release(line)
+            self._receive(contribution, line)
 
-    def _write(self, connection: "Connection[Any, Any]", message: bytes) -> None:
+    def _send(self, sender: "_Line | Future[Any]", answer: Any) -> None:
         try:
-            connection.send_bytes(message)
+            sender.set_result(answer) if isinstance(sender, Future) else sender.send_bytes(answer)
         except OSError:
-            self._hang_up(connection)
+            self._hang_up(sender)
 
-    def _hang_up(self, connection: "Connection[Any, Any]") -> None:
+    def _hang_up(self, line: Any) -> None:
         """If the worker has died, the driver hears so from Ray. If it was only slow, it joins again."""
-        if not connection.closed:
-            self._selector.unregister(connection)
-            connection.close()
+        self._outbox.release(line)
+        if not line.closed:
+            self._selector.unregister(line)
+            self._inboxes.pop(line).remove()
+            line.close()
 
-    def _receive(self, message: bytes, send: Callable[[bytes], Any]) -> None:
-        contribution = pickle.loads(message)
+    def _receive(self, contribution: Contribution, sender: "_Line | Future[Any]") -> None:
         if self.server.roster.awaits_answer(contribution):
-            self._senders[contribution.worker] = send
+            self._senders[contribution.worker] = sender
             self._advance(lambda: self.server.receive(contribution))
         else:
-            send(UNKNOWN)
+            self._send(sender, UNKNOWN)
 
     def _advance(self, event: Callable[[], Mapping[int, Reply]]) -> None:
         try:
@@ -150,8 +155,16 @@ class Hub:
             self.stop()
 
     def _deliver(self, replies: Mapping[int, Reply]) -> None:
-        encoded: dict[int, bytes] = {}
+        """A reply that several workers share is encoded once for each kind of link, and stored once if it is large."""
+        shared: dict[tuple[int, bool], tuple[Reply, list[Any]]] = {}
         for worker, reply in replies.items():
-            if id(reply) not in encoded:
-                encoded[id(reply)] = encode(reply)
-            self._senders.pop(worker)(encoded[id(reply)])
+            sender = self._senders.pop(worker)
+            shared.setdefault((id(reply), isinstance(sender, Future)), (reply, []))[1].append(sender)
+        for (_, by_ray), (reply, senders) in shared.items():
+            if reply.stop:  # which needs no file, and so is safe to send when the disk is full
+                reply = reply._replace(weights=reply.weights[:0])
+            answer: Any = encode(reply) if by_ray or reply.stop else self._outbox.pack(reply, senders)
+            if by_ray and len(senders) > 1 and len(answer) > LARGE_BYTES:
+                answer = ray.put(answer)
+            for sender in senders:
+                self._send(sender, answer)

@@ -15,6 +15,7 @@ from distac.config import Config
 from distac.envs.backends import open_envs
 from distac.envs.interface import Envs, Spaces
 from distac.envs.recipe import Recipe
+from distac.nets.products import use_threads
 from distac.runs.evaluation import evaluate_in_training
 from distac.runtime.interface import POLL_SECONDS, Score, check_same_spaces, reported_as
 from distac.runtime.restarts import Failure
@@ -30,9 +31,8 @@ class LocalRuntime:
         self.envs: list[Envs] = []
         self.failures: list[Failure] = []  # none ever: an error goes straight to the caller, or the debugger
         self._cleanup = contextlib.ExitStack()
-        self._cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         self._cleanup.enter_context(_global_generators_kept())
-        torch.set_num_threads(1)  # as on Ray, so that sums are taken in the same order
+        self._cleanup.enter_context(use_threads(1))  # as on Ray, so that sums are taken in the same order
         seed_globals(config.seed, 0, incarnation)
 
     def open_envs(self) -> Spaces:

@@ -21,6 +21,7 @@ from distac.runtime.workspace import Workspace, pickle_for_actors
 from distac.training.messages import Job, Report, Snapshot, State
 
 _PATIENCE_SECONDS = 10  # on a cluster: before starting without the other workers, or saying what they wait for
+_STARTING_SECONDS = 60  # a worker that has room may only be slow to start, whatever --wait-timeout is
 
 
 class RayRuntime:
@@ -35,6 +36,7 @@ class RayRuntime:
         self._crew = Crew(config, self._pickled, self._workspace, connection.own, self._server, incarnation)
         self.failures = self._crew.failures
         self._calls: list[bytes] = []
+        self._sockets: list[str] = []
         self._calls_sent, self._begun, self._said_unplaced = 0, False, False
         self._since_ready, self._since_all_placed, self._since_any_placed = Stopwatch(), Stopwatch(), Stopwatch()
         self._evaluator: Any = None
@@ -60,6 +62,7 @@ class RayRuntime:
         self._server.await_blank(self._say)
         without_replay = pickle.dumps(state and state._replace(replay=()))
         self._place = self._server.ask("start", self._workspace, self._crew.job, without_replay)
+        self._sockets += filter(None, [self._place.socket])
         for segment in state.replay if state else ():
             self._server.ask("restore_replay", segment)
         self._calls_sent = 0
@@ -122,6 +125,8 @@ class RayRuntime:
                 end(self._evaluators())
                 self._evaluator = None
             self._crew.close(self._evaluators())
+            if self._sockets:
+                is_ready(self._server.actor.remove_folders.remote(self._sockets), _PATIENCE_SECONDS)
         finally:
             ray.kill(self._server.actor)
 
@@ -159,9 +164,10 @@ class RayRuntime:
                     f"{placement.shortfall(needs)}. {meanwhile}."
                 )
                 self._said_unplaced = True
-        if self._since_any_placed.read() > limit:
+        stuck = self._since_any_placed.read()
+        if stuck > limit and (stuck > _STARTING_SECONDS or placement.room_for(needs) <= workers - unplaced):
             raise RunError(
-                f"After {limit:g} s (--wait-timeout) there is no room for {unplaced} of {workers} workers, which each "
+                f"After {stuck:.0f} s (--wait-timeout) there is no room for {unplaced} of {workers} workers, which each "
                 f"need {placement.shortfall(needs)}. Ask for less, or add nodes."
             )
 

@@ -84,7 +84,7 @@ class Contribution(NamedTuple):
     again: bool  # the server asked for this rollout's gradient a second time
     calls_taken: int  # of the callback's calls to the environments
     times: Times
-    gradient: Array | None = None  # flat
+    gradient: Array | None = None  # flat: the worker's own buffer, which stands still until the reply
     rollout: Rollout | None = None
     diagnostics: Mapping[str, float] = {}
 

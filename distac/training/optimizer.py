@@ -1,13 +1,13 @@
 """Clipping, then Adam or RMSprop, over the flat buffer.
 
-This calls torch's functional forms. Building a torch.optim optimiser would import the compiler, which takes a second.
+This calls the operator behind torch's fused Adam, and its functional RMSprop. Building a torch.optim optimiser would
+import the compiler, which takes a second, and sorting its lists at each step costs more than a small network's step.
 """
 
 import math
 from typing import Any
 
 import torch
-from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 
 from distac.config import Config
@@ -57,7 +57,8 @@ class Optimizer:
             weights, gradient, rate = [group.weights], [group.gradient], group.rate * rate_share
             square, clock, beta1 = [group.square], [group.clock], self.config.adam_beta1
             if self.config.optimizer == "adam":
-                adam(weights, gradient, [group.mean], square, [], clock, fused=True, lr=rate, beta1=beta1, **ADAM)
+                group.clock.fill_(group.steps)
+                torch._fused_adam_(weights, gradient, [group.mean], square, [], clock, lr=rate, beta1=beta1, **ADAM)
             else:
                 rmsprop(weights, gradient, square, [], [], clock, foreach=False, lr=rate, **RMSPROP)
         return norm

@@ -27,6 +27,7 @@ class ParameterServer:
         self.learner = Learner(job, self.ledger, state)
         self.roster = Roster()
         self.statistics = job.start.statistics if job.start else Statistics.empty(job.spaces.observations.columns)
+        self.lends_weights = False  # spares a copy, for a link that is done with a reply before the next update
         self.calls: list[bytes] = []  # the callback's, to the environments
         self._first_look = self.statistics  # of the first rollouts, to normalise by until they have been counted
         self._bounded = not isinstance(job.algorithm, ReplayOptions)  # replay is made of old steps anyway
@@ -147,5 +148,9 @@ class ParameterServer:
         weights = model.flat.weights[: model.acting_size] if self.config.ship == "rollouts" else model.flat.weights
         statistics = self.statistics if self.statistics.steps else self._first_look
         return Reply(
-            self.version, np.array(weights.numpy(force=True)), statistics, self.ledger.steps, self.ledger.stopped
+            self.version,
+            np.array(weights.numpy(force=True), copy=not self.lends_weights),
+            statistics,
+            self.ledger.steps,
+            self.ledger.stopped,
         )

@@ -84,7 +84,7 @@ class Worker:
         for phase in self.algorithm.losses(self.model, batch, Context(self.rng, self.model, version + 1)):
             flat.backward(phase.loss, phase.groups)
             diagnostics |= {name: value.item() for name, value in phase.diagnostics.items()}
-        return flat.gradient.numpy().copy(), diagnostics
+        return flat.gradient.numpy(), diagnostics
 
 
 def seed_globals(seed: int, worker: int, incarnation: int = 0) -> None:

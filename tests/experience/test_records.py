@@ -59,7 +59,7 @@ def test_replay_keeps_each_observation_once_in_its_dtype():
         rollout._replace(observations=(rollout.observations[0].astype(np.int16),))
         for rollout, _ in itertools.islice(stream, 200)
     ]
-    replay = Replay(1000, rollouts[0].tails, rollouts[0].actions[0])
+    replay = Replay(1000, [part[0] for part in rollouts[0].observations], rollouts[0].actions[0])
     for rollout in rollouts:
         replay.add(0, rollout)
     stored = replay.observations[0][: replay.written]

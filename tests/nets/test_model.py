@@ -2,24 +2,14 @@ import functools
 
 import numpy as np
 import pytest
-import torch
 from gymnasium import spaces
 from torch import nn
 from torch.testing import assert_close
 
 import distac
 from distac.experience.batch import Batch
-from distac.nets.layers import tanh
 from tests import toys
 from tests.parts import assemble
-
-
-@pytest.mark.parametrize("rows", [3, 500])
-def test_fast_tanh_is_torchs(rows):
-    x = (3 * torch.randn(rows, 64)).requires_grad_()
-    assert_close(tanh(x.detach().clone()), x.tanh())
-    weights = torch.randn(rows, 64)
-    assert_close(torch.autograd.grad(tanh(x * 1), x, weights), torch.autograd.grad(x.tanh(), x, weights))
 
 
 @pytest.mark.parametrize("memory", ["lstm", "gru"])

@@ -40,7 +40,7 @@ def test_the_saved_agent_is_json_and_safetensors(train):
     run = train("a3c", toys.Cue, steps=100)
     assert json.loads((run.path / "agent.json").read_text())["format"] == 1
     content = (run.path / "agent.safetensors").read_bytes()
-    assert json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"] == {"format": "1"}
+    assert json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]["format"] == "1"
     assert not any(zipfile.is_zipfile(file) or file.read_bytes().startswith(b"\x80") for file in run.path.iterdir())
 
 

@@ -180,9 +180,9 @@ def test_a_cluster_that_is_too_small_trains_on_what_is_there(train_on_ray, capsy
     ("options", "message"),
     [
         ({"device": "cuda"}, r"the server still needs 1 GPU \(the cluster has 0"),
-        ({"worker_resources": {"licence": 1}}, r"After 1 s .* no room .* 1 licence \(the cluster has 0"),
+        ({"worker_resources": {"licence": 1}}, r"After \d s .* no room .* 1 licence \(the cluster has 0"),
     ],
 )
 def test_a_run_that_cannot_start_gives_up_in_the_stated_time(train_on_ray, options, message):
     with pytest.raises(distac.RunError, match=message):
-        train_on_ray("ppo", toys.Walk, workers=1, wait_timeout=4 if "device" in options else 1, **options)
+        train_on_ray("ppo", toys.Walk, workers=1, wait_timeout=1, **options)

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import gymnasium
 import psutil
 import pytest
 
@@ -26,6 +27,14 @@ def test_in_step_gives_the_same_weights_over_each(linked, train):
     run = linked("a2c", "CartPole-v1", **options)
     assert same_weights(run, train("a2c", "CartPole-v1", **options))
     assert run.summary["max_lag"] == 0
+
+
+def test_large_rollouts_are_whole_while_the_server_overlaps(train_on_ray, train):
+    def wide():
+        return toys.Cue(gymnasium.spaces.Box(-1, 1, (700,)))
+
+    options = {"rollout": 64, "steps": 1500, "overlap": True, "epochs": 4, "batch_size": 16}
+    assert same_weights(train_on_ray("ppo", wide, **options), train("ppo", wide, **options))
 
 
 class Staged(toys.Cue):
