@@ -7,7 +7,6 @@ import contextlib
 import json
 import os
 import random
-import statistics
 import sys
 import tempfile
 import time
@@ -38,7 +37,7 @@ class Stamped(gymnasium.Wrapper):
 class Chaos:
     def __init__(self, hosts, folder, seed):
         self.hosts, self.run, self.stamps, self.rng = hosts, folder / "run", folder / "stamps", random.Random(seed)
-        self.seed, self.lives, self.delays, self.checked = seed, 0, [], set()
+        self.seed, self.lives, self.checked = seed, 0, set()
         self.stamps.touch()
         hosts.start("head", compose_command("head"), **QUICK_TO_NOTICE)
         self.nodes = {name: self.start_node(name) for name in ("node1", "node2")}
@@ -83,11 +82,9 @@ class Chaos:
 
     def strike(self, fault):
         if fault.endswith("a worker"):
-            victim, struck = self.rng.choice(self.actors("Worker", *self.nodes.values())), time.time()
+            victim = self.rng.choice(self.actors("Worker", *self.nodes.values()))
             victim.kill() if fault.startswith("kill") else victim.suspend()
             self.await_workers(1)
-            if fault.startswith("kill"):
-                self.delays.append(float(self.stamps.read_text().split()[-1]) - struck)
         elif fault == "kill the server":
             restarts = self.hosts.output("train").count("The server goes on")
             self.actors("ParameterServer", self.job)[0].kill()
@@ -145,8 +142,6 @@ def main(seed=1):
     counted = summary["updates"] * STEPS_PER_ROLLOUT + summary["dropped_steps"] == summary["steps"]
     print_row("episodes numbered with no gap or double", numbered, "one update for each rollout counted", counted)
     print_row("checkpoints read whole", len(chaos.checked))
-    delays = f"median {statistics.median(chaos.delays):.1f} s", f"longest {max(chaos.delays):.1f} s"
-    print_row("from a worker's death to its replacement's first step", *delays)
     assert numbered and counted and summary["solved"]
 
 

@@ -14,8 +14,8 @@ from distac.config import read_options
 
 TRAIN = [*DISTAC, "train"]
 SUITES = {  # each row: its name, its command, and the number of seeds
-    "scripts": [(name, [sys.executable, ROOT / "scripts" / name], 10) for name in ("run_a3c.py", "run_a2c.py")],
-    "pendulum": [(f"{name} Pendulum-v1", [*TRAIN, name, "Pendulum-v1"], 3) for name in ("a3c", "a2c")],
+    **{name: [(name, [sys.executable, ROOT / "scripts" / name], 10)] for name in ("run_a3c.py", "run_a2c.py")},
+    **{name: [(f"{name} Pendulum-v1", [*TRAIN, name, "Pendulum-v1"], 3)] for name in ("a3c", "a2c")},
     "tutorial": [("tutorial.yaml", [*TRAIN, "--config", ROOT / "examples/tutorial.yaml"], 5)],
     "taxi": [("a3c Taxi-v4", [*TRAIN, "a3c", "Taxi-v4"], 3)],
     **{
@@ -40,11 +40,11 @@ def spread(runs, key, form=",.0f"):
     return f"{statistics.median(values):{form}} ({values[0]:{form}} to {values[-1]:{form}})"
 
 
-print_row("run", "reached its target", "steps", "episodes", "seconds", "last 50 episodes", "evaluation")
+print_row("run", "reached its target", "steps", "episodes", "last 50 episodes", "evaluation")
 for suite in sys.argv[1:] or SUITES:
     for name, command, seeds in SUITES[suite]:
         runs = [measure(command, seed) for seed in range(1, seeds + 1)]
         solved = f"{sum(run['solved'] for run in runs)} of {seeds}"
         solved = solved if runs[0]["has_target"] else "no target"
-        counts = (spread(runs, key) for key in ("steps", "episodes", "total_seconds", "last_50"))
+        counts = (spread(runs, key) for key in ("steps", "episodes", "last_50"))
         print_row(name, solved, *counts, spread(runs, "score", ".1f"))

@@ -1,4 +1,4 @@
-"""What the bookkeeping costs: the time breakdown, checkpoints, and a large report."""
+"""What the bookkeeping costs: the time breakdown, checkpoints, replacing a worker, and a large report."""
 
 import pickle
 import sys
@@ -8,9 +8,11 @@ import timeit
 from pathlib import Path
 from unittest import mock
 
+import psutil
 from common import DISTAC, ROOT, output_of, print_row
 
 import distac
+from distac.runs.folder import read_failures
 from distac.training.messages import Times
 from distac.training.server import ParameterServer
 from distac.training.timing import Timesheet
@@ -51,6 +53,25 @@ def checkpoints(folder):
         print_row(f"a checkpoint of {algorithm} on {env}", f"{pauses[0] * 1e3:.1f} ms", f"{pauses[0] / 30:.2%} of 30 s")
 
 
+def replacement(folder):
+    """From killing the only worker until its replacement's first contribution has reached the driver."""
+
+    def strike(progress):
+        failures = read_failures(progress.path)
+        if len(delays) < len(struck) == len(failures) and progress.metrics["steps"] > int(failures[-1]["steps"]):
+            delays.append(time.perf_counter() - struck[-1])
+        elif len(delays) == 5:
+            progress.stop()
+        elif len(delays) == len(struck):
+            below = psutil.Process().children(True)
+            next(each for each in below if each.name().startswith("ray::Worker") and each.status() != "zombie").kill()
+            struck.append(time.perf_counter())
+
+    struck, delays = [], []
+    distac.train("a3c", "CartPole-v1", workers=1, steps=10**9, quiet=True, out=folder, callback=strike)
+    print_row("replacing a killed worker", ", ".join(f"{delay:.1f} s" for delay in delays))
+
+
 def report(folder):
     for run in range(20):
         options = {"seed": run % 5, "actor_lr": 1e-4 * (1 + run // 5), "envs_per_worker": 16, **QUIET}
@@ -61,6 +82,6 @@ def report(folder):
     print_row("a report of 20 runs of 100,000 episodes", f"{seconds:.1f} s", f"{size / 1e6:.1f} MB")
 
 
-for part in sys.argv[1:] or ("recording", "checkpoints", "report"):
+for part in sys.argv[1:] or ("recording", "checkpoints", "replacement", "report"):
     with tempfile.TemporaryDirectory() as scratch:
         globals()[part](Path(scratch))

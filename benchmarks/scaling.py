@@ -26,11 +26,12 @@ def waiting_run(algorithm, workers, *options, seconds=8):
 
 def waiting():
     """A simulator that waits 2 ms a step."""
-    settings = [("a3c", 1), ("a3c", 16), ("a3c", 32), ("a3c", 32, "--link", "ray"), ("a2c", 32)]
-    rounds = [[waiting_run(*setting)["steps_per_second"] for setting in settings] for _ in range(3)]
-    medians = [statistics.median(rates) for rates in zip(*rounds, strict=True)]
-    for setting, rate in zip(settings, medians, strict=True):
-        print_row(" ".join(map(str, setting)), f"{rate:,.0f}", f"{rate / medians[0]:.1f}x")
+    rounds = [[waiting_run("a3c", workers)["steps_per_second"] for workers in (1, 16, 32)] for _ in range(3)]
+    rates = dict(zip(("a3c, 1", "a3c, 16", "a3c, 32"), zip(*rounds, strict=True), strict=True))
+    rates["a3c, 32, on Ray calls"] = [waiting_run("a3c", 32, "--link", "ray")["steps_per_second"]]
+    for name, each in rates.items():
+        speed_up = statistics.median(each) / statistics.median(rates["a3c, 1"])
+        print_row(name, ", ".join(f"{rate:,.0f}" for rate in each), f"{speed_up:.1f}x")
 
 
 def learning():

@@ -98,6 +98,12 @@ class Crew:
             for seat in ready:
                 seat.enter(Phase.RUNNING, seat.actor.run.remote(place))
 
+    def replace_done(self) -> None:
+        """For a server that was lost as the run ended: its successor has some way to go again."""
+        for seat in self.seats_in(Phase.DONE):
+            seat.watch.restart()
+            seat.enter(Phase.CLOSING, seat.actor.close.remote())
+
     def close(self, others: Iterable[tuple[Any, Trace | None]]) -> None:
         """End the workers and these other actors, once their copies are closed."""
         everyone = [*((seat.actor, seat.trace) for seat in self.seats if seat.phase is not Phase.SWEEPING), *others]

@@ -78,6 +78,8 @@ class RayRuntime:
         report: Report | DistacError = self._server.ask("report")
         if isinstance(report, DistacError):
             raise report
+        if not report.stopped:
+            self._crew.replace_done()
         return report
 
     def call_envs(self, call: bytes) -> None:
@@ -167,8 +169,8 @@ class RayRuntime:
         stuck = self._since_any_placed.read()
         if stuck > limit and (stuck > _STARTING_SECONDS or placement.room_for(needs) <= workers - unplaced):
             raise RunError(
-                f"After {stuck:.0f} s (--wait-timeout) there is no room for {unplaced} of {workers} workers, which each "
-                f"need {placement.shortfall(needs)}. Ask for less, or add nodes."
+                f"After {stuck:.0f} s (--wait-timeout) there is no room for {unplaced} of {workers} workers, which "
+                f"each need {placement.shortfall(needs)}. Ask for less, or add nodes."
             )
 
     def _move_server_to_gpu(self) -> None:

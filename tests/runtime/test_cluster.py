@@ -1,14 +1,17 @@
 """Real Ray nodes on hosts of their own, started by the commands of docker/compose.yaml."""
 
 import json
+import secrets
 import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from distac.runs.curves import read_table
 from distac.runs.folder import read_failures
-from tests.conftest import ROOT
+from tests.conftest import ROOT, python
 from tests.hosts import QUICK_TO_NOTICE, Hosts, compose_command, obstacle, wait_until
 
 ONLY_ON_THE_DRIVER = """
@@ -60,6 +63,20 @@ def test_a_run_takes_in_a_late_node_outlives_a_cut_off_one_and_is_resumed(tmp_pa
     summary = json.loads((run / "summary.json").read_text())
     assert (summary["outcome"], summary["worker_restarts"], summary["mean_return"] > 0.9) == ("finished", 1, True)
     assert read_table(run / "episodes.csv")["episode"].tolist() == list(range(1, summary["steps"] + 1))
+
+
+def test_workers_spread_over_the_nodes_that_have_their_resources_and_move_when_one_is_lost(tmp_path):
+    """This needs no right to make hosts. Where there is one, it is put on a host all the same."""
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    safe = {"HOME": str(tmp_path), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    safe |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32), **QUICK_TO_NOTICE}
+    script = ROOT / "tests/runtime/several_nodes.py"
+    if obstacle():
+        with tempfile.TemporaryDirectory() as own:  # or Ray would leave a note that makes other programs join it
+            python(script, RAY_TMPDIR=own, **safe)
+        return
+    with Hosts(["alone"]) as hosts:
+        assert hosts.start("alone", [sys.executable, script], **safe).wait(180) == 0, hosts.output("alone")
 
 
 @pytest.mark.skipif(not Path("/bin/sh").exists(), reason="needs a POSIX shell")

@@ -127,6 +127,16 @@ def test_a_lost_server_comes_back_from_the_checkpoint(train_on_ray, monkeypatch,
         check_the_files_agree(run)
 
 
+def test_a_server_lost_at_the_very_end_with_no_checkpoint_starts_over(train_on_ray):
+    def strike(progress):
+        if progress.metrics["steps"] >= 640 and not read_failures(progress.path):
+            actors("ParameterServer")[0].kill()
+
+    run = train_on_ray("a2c", toys.Walk, workers=1, steps=640, callback=strike)
+    assert [run.summary[key] for key in ("outcome", "steps", "server_restarts")] == ["finished", 640, 1]
+    check_the_files_agree(run)
+
+
 def test_a_server_that_cannot_stay_up_ends_the_run(train_on_ray):
     def encoder(space):
         import torch
