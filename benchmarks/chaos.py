@@ -27,7 +27,7 @@ class Stamped(gymnasium.Wrapper):
     stamped = False
 
     def step(self, action):
-        if not Stamped.stamped:
+        if not Stamped.stamped and "STAMPS" in os.environ:
             Stamped.stamped = True
             with Path(os.environ["STAMPS"]).open("a") as stream:
                 print(time.time(), file=stream)

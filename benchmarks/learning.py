@@ -1,4 +1,6 @@
-"""Whether the default settings learn: whole commands on Ray, each agent then scored in a new process.
+"""Whether the default settings learn: whole commands, each agent then scored in a new process.
+
+The scripts and the asynchronous methods run on Ray. The rest use --local, which gives the same weights sooner.
 
 python benchmarks/learning.py [SUITE...]
 """
@@ -27,7 +29,8 @@ SUITES = {  # each row: its name, its command, and the number of seeds
 
 
 def measure(command, seed):
-    with trained(*command, "--seed", seed) as (folder, summary):
+    local = [] if command[1] != "-m" or {"a3c", "impala"} & set(command) else ["--local"]
+    with trained(*command, *local, "--seed", seed) as (folder, summary):
         score = json.loads(output_of(*DISTAC, "eval", folder, "--episodes", 100, "--seed", 10_000, "--json"))
         with (folder / "episodes.csv").open() as stream:
             last = statistics.fmean([float(row["return"]) for row in csv.DictReader(stream)][-50:])
