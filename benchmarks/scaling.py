@@ -1,9 +1,10 @@
 """How far one server goes.
 
-python benchmarks/scaling.py [waiting] [learning] [ceiling] [most]
+python benchmarks/scaling.py [bare] [waiting] [learning] [ceiling] [most]
 """
 
 import json
+import multiprocessing
 import statistics
 import sys
 import tempfile
@@ -34,6 +35,37 @@ def waiting():
         print_row(name, ", ".join(f"{rate:,.0f}" for rate in each), f"{speed_up:.1f}x")
 
 
+def bare():
+    """The machine's own limit: plain processes that only wait, act and step. No Ray, no server and no gradient."""
+    import gymnasium
+    import torch
+
+    def play(counts, acts):
+        torch.set_num_threads(1)
+        env, steps = gymnasium.make("CartPole-v1"), 0
+        layers = [(torch.randn(outputs, inputs), torch.randn(outputs)) for inputs, outputs in ((4, 64), (64, 64), (64, 2))]
+        (seen, _), end = env.reset(), time.monotonic() + 4
+        with torch.inference_mode():
+            while time.monotonic() < end:
+                x = torch.from_numpy(seen)
+                for weight, bias in layers if acts else ():
+                    x = torch.nn.functional.linear(x, weight, bias).tanh_()
+                seen, _, terminated, truncated, _ = env.step(int(x.argmax()) if acts else steps % 2)
+                seen, steps = env.reset()[0] if terminated or truncated else seen, steps + 1
+                time.sleep(0.002)
+        counts.put(steps / 4)
+
+    forking = multiprocessing.get_context("fork")
+    for acts in (False, True):
+        rates = []
+        for workers in (1, 16, 32):
+            counts = forking.SimpleQueue()
+            for _ in range(workers):
+                forking.Process(target=play, args=(counts, acts)).start()
+            rates.append(sum(counts.get() for _ in range(workers)))
+        print_row("acting" if acts else "no network", *(f"{rate:,.0f} ({rate / rates[0]:.1f}x)" for rate in rates))
+
+
 def learning():
     """A3C on 16 workers, with default settings."""
     for seed in range(1, 6):
@@ -57,7 +89,7 @@ def ceiling():
     from unittest import mock
 
     from distac.presets.resolve import Request
-    from distac.runtime import actors
+    from distac.runtime import actors, placement
     from distac.runtime.driver import Driver
     from distac.runtime.ray_start import connect
 
@@ -76,7 +108,10 @@ def ceiling():
             worker.contribute = again
             return member
 
-    with connect(None, 5) as connection, mock.patch.object(actors, "Worker", Worker):
+    def swapped(actor, *arguments, remote=placement.remote, **options):
+        return remote(Worker if actor is actors.Worker else actor, *arguments, **options)
+
+    with connect(None, 5) as connection, mock.patch.object(placement, "remote", swapped):
         for env in ("CartPole-v1", "ALE/Pong-v5"):
             for link in ("auto", "ray"):
                 for quorum in (1, 4):
@@ -88,5 +123,5 @@ def ceiling():
                     print_row(env, link, f"quorum {quorum}", f"{run['steps_per_second'] / 5:,.0f} gradients/s")
 
 
-for part in sys.argv[1:] or ("waiting", "learning", "ceiling", "most"):
+for part in sys.argv[1:] or ("bare", "waiting", "learning", "ceiling", "most"):
     globals()[part]()
