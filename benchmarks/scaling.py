@@ -43,7 +43,9 @@ def bare():
     def play(counts, acts):
         torch.set_num_threads(1)
         env, steps = gymnasium.make("CartPole-v1"), 0
-        layers = [(torch.randn(outputs, inputs), torch.randn(outputs)) for inputs, outputs in ((4, 64), (64, 64), (64, 2))]
+        layers = [
+            (torch.randn(outputs, inputs), torch.randn(outputs)) for inputs, outputs in ((4, 64), (64, 64), (64, 2))
+        ]
         (seen, _), end = env.reset(), time.monotonic() + 4
         with torch.inference_mode():
             while time.monotonic() < end:

@@ -9,9 +9,11 @@ import logging
 import os
 import secrets
 import site
+import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +21,7 @@ from typing import Any, NamedTuple
 from distac.errors import InputError, RunError
 from distac.machine import on_cluster, usable_cores
 
+HEAD_SECONDS = 20
 _LONGEST_FOLDER = 32  # Ray adds about 70 bytes for its sockets, whose paths must fit in 104
 _SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback only
@@ -46,11 +49,27 @@ def connect(address: str | None, cpus: int, verbose: bool = False) -> Iterator[C
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield Connection(False, {})
     elif on_cluster(address):
+        _await_head(address or "auto")
         with _joined(address or "auto", verbose):
             yield Connection(False, {})
     else:
         with _started(cpus, verbose) as connection:
             yield connection
+
+
+def _await_head(address: str) -> None:
+    """Ray itself would try a wrong address for many minutes. A head that is just starting gets a moment."""
+    host, _, port = address.rpartition(":")
+    if not port.isdigit() or "://" in address:
+        return
+    deadline = time.monotonic() + HEAD_SECONDS
+    while True:
+        try:
+            return socket.create_connection((host.strip("[]"), int(port)), timeout=HEAD_SECONDS).close()
+        except (OSError, OverflowError, UnicodeError) as error:
+            if time.monotonic() > deadline:
+                raise InputError(f"No Ray cluster answered at {address} within {HEAD_SECONDS} s: {error}") from None
+            time.sleep(0.5)
 
 
 def private_folder(parent: str | None = None) -> Path:

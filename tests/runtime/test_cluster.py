@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import socket
 import subprocess
 import sys
 import tempfile
@@ -9,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
+import distac
 from distac.runs.curves import read_table
 from distac.runs.folder import read_failures
+from distac.runtime import ray_start
 from tests.conftest import ROOT, python
 from tests.hosts import QUICK_TO_NOTICE, Hosts, compose_command, obstacle, wait_until
 
@@ -84,3 +87,11 @@ def test_no_node_starts_without_a_token():
     done = subprocess.run([ROOT / "docker/node.sh", "head", "head"], env={"PATH": ""}, capture_output=True, text=True)
     assert done.returncode
     assert "RAY_AUTH_TOKEN: is not set" in done.stderr
+
+
+def test_an_address_with_no_cluster_is_refused_in_the_stated_time(monkeypatch):
+    monkeypatch.setattr(ray_start, "HEAD_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(distac.InputError, match="No Ray cluster answered"):
+            ray_start._await_head(f"127.0.0.1:{deaf.getsockname()[1]}")
