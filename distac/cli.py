@@ -186,7 +186,7 @@ def _eval(arguments: list[str]) -> None:
         return
     sure = f" (95% interval {interval[0]:,.2f} to {interval[1]:,.2f})" if interval else ""
     print(
-        f"Mean return {result.mean_return:,.2f}{sure} over {len(result.returns):,} episodes, which ranged "
+        f"Mean return {result.mean_return:,.2f}{sure} over {len(result.returns):,} episode{'s' * bool(interval)}, "
         f"from {min(result.returns):,.2f} to {max(result.returns):,.2f}. Mean length {result.mean_length:,.1f}."
     )
     if result.unfinished:

@@ -164,10 +164,10 @@ def test_a_first_start_that_fails_is_tried_again_and_starts_are_staggered(train_
         Path(f"child{index}").write_text(str(subprocess.Popen(["sleep", "60"], start_new_session=True).pid))
         return toys.Walk()
 
-    run = train_on_ray("a2c", make, stagger=1, steps=100)
+    run = train_on_ray("a2c", make, stagger=3, steps=100)
     assert run.summary["worker_restarts"] == 1
     first, second, _ = map(float, Path("starts").read_text().split())
-    assert second - first > 0.7
+    assert second - first > 1.5
     children = [int(file.read_text()) for file in Path().glob("child*")]
     assert len(children) == 2
     assert not still_running([each for each in psutil.process_iter() if each.pid in children])
