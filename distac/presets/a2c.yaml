@@ -6,5 +6,5 @@ images: {shared: true, activation: relu, hidden: [], actor_lr: 0.0005, critic_lr
 memory: {rollout: 16, hidden: [64]}
 environments:
   CartPole-v1: {target_return: 475, steps: 1_000_000, copies: 32, actor_lr: 0.002, critic_lr: 0.006, adam_beta1: 0}
-  Taxi-v4: {steps: 600_000}
+  Taxi-v4: {steps: 1_200_000}
   Pendulum-v1: {steps: 500_000, copies: 32, gamma: 0.95, lr_decay: linear, actor_lr: 0.0008, adam_beta1: 0, entropy: 0.004}
