@@ -1,11 +1,11 @@
 import functools
 import json
 import shutil
-import zipfile
 
 import gymnasium
 import numpy as np
 import pytest
+import safetensors.numpy
 from gymnasium import spaces
 
 import distac
@@ -41,7 +41,9 @@ def test_the_saved_agent_is_json_and_safetensors(train):
     assert json.loads((run.path / "agent.json").read_text())["format"] == 1
     content = (run.path / "agent.safetensors").read_bytes()
     assert json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]["format"] == "1"
-    assert not any(zipfile.is_zipfile(file) or file.read_bytes().startswith(b"\x80") for file in run.path.iterdir())
+    suffixes = {file.suffix for file in run.path.rglob("[!.]*.*") if "tfevents" not in file.name}
+    assert suffixes == {".json", ".yaml", ".csv", ".safetensors"}
+    assert all(safetensors.numpy.load_file(file) for file in run.path.rglob("*.safetensors"))
 
 
 def test_a_damaged_agent_gives_way_to_the_checkpoints(train):
