@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 from gymnasium.utils.env_checker import check_env
 
 from distac.envs.backends import open_envs
@@ -16,6 +15,7 @@ from distac.errors import RunError
 from distac.machine import usable_cores
 from distac.nets.architecture import image_encoder
 from distac.nets.model import Model
+from distac.nets.threads import use_threads
 from distac.presets.resolve import Request
 from distac.runtime.interface import reported_as
 from distac.training.messages import Job
@@ -26,7 +26,7 @@ _MOST_COPIES = 64
 
 def check(request: Request) -> Iterator[str]:
     """Yield the report line by line, and raise at the end if Gymnasium's checker found a fault."""
-    torch.set_num_threads(1)
+    use_threads(1)
     with reported_as("The environment"):
         with contextlib.closing(open_envs(request.recipe, request.config, 0)) as envs:
             job = request.job(envs.spaces)
@@ -64,7 +64,6 @@ def _run_checker(request: Request) -> tuple[list[str], str | None]:
     return list(dict.fromkeys(re.sub(r"\x1b\[\d+m|WARN: ", "", str(each.message)) for each in caught)), fault
 
 
-@torch.inference_mode()
 def _time_steps(envs: Envs, model: Model, copies: int) -> tuple[float, float]:
     """The seconds of one step of one copy, and of choosing all the copies' actions."""
     rng, observations, state = np.random.default_rng(0), envs.first, model.initial_state(copies)
@@ -74,9 +73,8 @@ def _time_steps(envs: Envs, model: Model, copies: int) -> tuple[float, float]:
     while time.perf_counter() < deadline:
         if fault := envs.spaces.observations.fault(observations):
             raise RunError(f"The {fault}, at step {len(acting):,}.")
-        noise, began = model.head.noise(rng, (copies,)), time.perf_counter()
-        policy, _ = model.step(tuple(map(torch.from_numpy, observations)), state)
-        actions, chosen = policy.sample(noise).numpy(), time.perf_counter()
+        noise, began = model.head.draw(rng, (copies,)), time.perf_counter()
+        actions, chosen = model.act(observations, state, noise)[0], time.perf_counter()
         step = envs.step(actions)
         acting.append(chosen - began)
         stepping.append(time.perf_counter() - chosen)

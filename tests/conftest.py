@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 import distac
-from distac.nets.products import use_threads
+from distac.nets.threads import use_threads
 from distac.runtime.ray_start import connect
 
 ROOT = Path(__file__).parent.parent

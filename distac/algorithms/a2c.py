@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from distac.algorithms.base import Algorithm, Context, Phase, Traits, explained_variance
+from distac.algorithms.base import Algorithm, Context, Phase, Traits, explained_variance, recorded
 from distac.experience.returns import gae
 from distac.options import option
 
@@ -27,6 +27,10 @@ class A2C(Algorithm):
     critic_weight: float = option(0.5, "the weight of the critic's loss", at_least=0)
 
     def losses(self, model: Model, batch: Batch, context: Context) -> Iterator[Phase]:
+        yield self.loss(model, batch)
+
+    @recorded
+    def loss(self, model: Model, batch: Batch) -> Phase:
         policy, values, next_values = model.unroll(batch)
         advantages = gae(batch.rewards, values, next_values, batch.discounts, batch.continues, self.gae_lambda)
         returns = advantages + values.detach()
@@ -44,4 +48,4 @@ class A2C(Algorithm):
             "entropy": entropy,
             "explained_variance": explained_variance(batch, advantages, returns),
         }
-        yield Phase(("actor", "critic"), loss, diagnostics)
+        return Phase(("actor", "critic"), loss, diagnostics)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Mapping
+import functools
+import types
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -31,9 +32,33 @@ class Phase(NamedTuple):
     """One optimiser step."""
 
     groups: tuple[str, ...]  # the only parameters that the loss reaches: "actor", "critic" or "temperature"
-    loss: Tensor
+    loss: Tensor | None  # None if a tape has already put its gradient in place
     diagnostics: Mapping[str, Tensor]  # scalars, each logged as a curve
     target_step: float = 0.0  # afterwards, move the target networks this share of the way to the trained ones
+
+
+Loss = TypeVar("Loss", bound=Callable[..., Phase])
+
+
+def recorded(loss: Loss) -> Loss:
+    """Speed up a method `(self, model, ...) -> Phase` by playing it, and its backward pass, from a tape.
+
+    It must not branch on the values in tensors, take them out, or draw random numbers: pass those in as arguments.
+    """
+
+    @functools.wraps(loss)
+    def with_gradient(self: Algorithm, model: Model, *arguments: Any) -> Phase:
+        phase = loss(self, model, *arguments)
+        model.flat.set_gradient(phase.loss, phase.groups)  # type: ignore[arg-type]
+        return phase._replace(loss=None)
+
+    @functools.wraps(loss)
+    def played(self: Algorithm, model: Model, *arguments: Any) -> Phase:
+        return model.tapes.play(types.MethodType(with_gradient, self), model, *arguments) or loss(
+            self, model, *arguments
+        )
+
+    return played  # type: ignore[return-value]
 
 
 class Context(NamedTuple):
@@ -65,8 +90,5 @@ class ReplayOptions:
 
 def explained_variance(sequences: Sequences, errors: Tensor, returns: Tensor) -> Tensor:
     """1 for a perfect critic, 0 for one no better than a constant."""
-    shares = sequences.shares.numpy(force=True).ravel()  # NumPy's cost per call is a third of torch's
-    both = np.array([errors.numpy(force=True).ravel(), returns.numpy(force=True).ravel()], float)
-    both -= both.dot(shares)[:, None]
-    error_spread, spread = np.square(both).dot(shares).tolist()
-    return returns.new_tensor(1 - error_spread / spread if spread else math.nan)  # NaN is not logged
+    error_spread, spread = (sequences.mean((each - sequences.mean(each)).square()) for each in (errors, returns))
+    return 1 - error_spread.detach() / spread.detach()  # what is not finite is not logged

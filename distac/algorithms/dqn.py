@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from distac.algorithms.base import Algorithm, Context, Phase, ReplayOptions, Traits
+from distac.algorithms.base import Algorithm, Context, Phase, ReplayOptions, Traits, recorded
 from distac.nets.architecture import Architecture
 from distac.options import option
 
@@ -30,13 +30,16 @@ class DQN(ReplayOptions, Algorithm):
         return max(self.epsilon, 1 - (1 - self.epsilon) * steps / self.epsilon_steps)
 
     def losses(self, model: Model, batch: Transitions, context: Context) -> Iterator[Phase]:
+        copy = context.iteration % self.target_every == 0
+        yield self.loss(model, context.target, batch)._replace(target_step=float(copy))
+
+    @recorded
+    def loss(self, model: Model, target: Model, batch: Transitions) -> Phase:
         observations, actions, rewards, discounts, next_observations = batch
 
         with model.no_grad():
             best = model.policy(next_observations).mode()  # the trained network picks, and the target network values
-            targets = rewards + discounts * context.target.policy(next_observations).logits[:, 0].gather(1, best)[:, 0]
+            targets = rewards + discounts * target.policy(next_observations).logits[:, 0].gather(1, best)[:, 0]
         q = model.policy(observations).logits[:, 0].gather(1, actions)[:, 0]
         loss = (q - targets).square().mean()
-
-        copy = context.iteration % self.target_every == 0
-        yield Phase(("critic",), loss, {"critic_loss": loss, "q": q.mean()}, target_step=float(copy))
+        return Phase(("critic",), loss, {"critic_loss": loss, "q": q.mean()})

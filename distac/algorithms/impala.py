@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from distac.algorithms.base import Algorithm, Context, Phase, Traits, explained_variance
+from distac.algorithms.base import Algorithm, Context, Phase, Traits, explained_variance, recorded
 from distac.experience.returns import vtrace
 from distac.options import option
 
@@ -26,6 +26,10 @@ class Impala(Algorithm):
     critic_weight: float = option(0.5, "the weight of the critic's loss", at_least=0)
 
     def losses(self, model: Model, batch: Batch, context: Context) -> Iterator[Phase]:
+        yield self.loss(model, batch)
+
+    @recorded
+    def loss(self, model: Model, batch: Batch) -> Phase:
         assert batch.log_probs is not None
         policy, values, next_values = model.unroll(batch)
         log_probs = policy.log_prob(batch.actions)
@@ -45,4 +49,4 @@ class Impala(Algorithm):
             "explained_variance": explained_variance(batch, targets - values, targets),
             "rho": batch.mean(rhos),
         }
-        yield Phase(("actor", "critic"), loss, diagnostics)
+        return Phase(("actor", "critic"), loss, diagnostics)

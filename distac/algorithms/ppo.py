@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from distac.algorithms.base import Algorithm, Context, Phase, Traits, explained_variance
+from distac.algorithms.base import Algorithm, Context, Phase, Traits, explained_variance, recorded
 from distac.experience.returns import gae
 from distac.options import option
 
 if TYPE_CHECKING:
-    from distac.experience.batch import Batch
+    from torch import Tensor
+
+    from distac.experience.batch import Batch, Sequences
     from distac.nets.model import Model
 
 
@@ -40,26 +42,29 @@ class PPO(Algorithm):
 
         for epoch in range(self.epochs):
             pieces = batch.minibatches(self.batch_size, context.rng, advantages, returns, batch.log_probs)
-            for piece, (piece_advantages, piece_returns, old_log_probs) in pieces:
-                policy, values = model.evaluate(piece)
-                log_ratios = (policy.log_prob(piece.actions) - old_log_probs) * piece.valid
-                ratios = log_ratios.exp()
-                kl = piece.mean(ratios.detach() - 1 - log_ratios.detach())  # an unbiased estimate of KL(old, new)
-                if epoch and self.target_kl is not None and kl > self.target_kl:  # every step is used at least once
-                    return
+            for piece, extras in pieces:
+                phase = self.loss(model, piece, *extras)
+                if epoch and self.target_kl is not None and phase.diagnostics["kl"] > self.target_kl:
+                    return  # every step has been used at least once
+                yield phase._replace(diagnostics={**phase.diagnostics, "explained_variance": explained})
 
-                clipped = ratios.clamp(1 - self.clip, 1 + self.clip)
-                actor_loss = -piece.mean((ratios * piece_advantages).minimum(clipped * piece_advantages))
-                critic_loss = piece.mean((piece_returns - values).square())
-                entropy = piece.mean(policy.entropy())
+    @recorded
+    def loss(self, model: Model, piece: Sequences, advantages: Tensor, returns: Tensor, old_log_probs: Tensor) -> Phase:
+        policy, values = model.evaluate(piece)
+        log_ratios = (policy.log_prob(piece.actions) - old_log_probs) * piece.valid
+        ratios = log_ratios.exp()
+        clipped = ratios.clamp(1 - self.clip, 1 + self.clip)
 
-                loss = actor_loss + self.critic_weight * critic_loss - self.entropy * entropy
-                diagnostics = {
-                    "actor_loss": actor_loss,
-                    "critic_loss": critic_loss,
-                    "entropy": entropy,
-                    "explained_variance": explained,
-                    "kl": kl,
-                    "clip_fraction": piece.mean(ratios != clipped),
-                }
-                yield Phase(("actor", "critic"), loss, diagnostics)
+        actor_loss = -piece.mean((ratios * advantages).minimum(clipped * advantages))
+        critic_loss = piece.mean((returns - values).square())
+        entropy = piece.mean(policy.entropy())
+
+        loss = actor_loss + self.critic_weight * critic_loss - self.entropy * entropy
+        diagnostics = {
+            "actor_loss": actor_loss,
+            "critic_loss": critic_loss,
+            "entropy": entropy,
+            "kl": piece.mean(ratios - 1 - log_ratios),  # an unbiased estimate of KL(old, new)
+            "clip_fraction": piece.mean(ratios != clipped),
+        }
+        return Phase(("actor", "critic"), loss, diagnostics)

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from distac.algorithms.base import Algorithm, Context, Phase, Traits
+from distac.algorithms.base import Algorithm, Context, Phase, Traits, recorded
 from distac.nets.architecture import Architecture
 from distac.options import option
 
 if TYPE_CHECKING:
-    from distac.experience.batch import Batch
+    from torch import Tensor
+
+    from distac.experience.batch import Batch, Transitions
     from distac.nets.model import Model
 
 
@@ -22,12 +24,17 @@ class QActorCritic(Algorithm):
     entropy: float = option(0.0, "the weight of the entropy bonus", at_least=0)
 
     def losses(self, model: Model, batch: Batch, context: Context) -> Iterator[Phase]:
-        observations, actions, rewards, discounts, next_observations = batch.transitions()
+        transitions = batch.transitions()
+        yield self.loss(model, transitions, model.head.noise(context.rng, transitions.rewards.shape))
+
+    @recorded
+    def loss(self, model: Model, batch: Transitions, noise: Tensor) -> Phase:
+        observations, actions, rewards, discounts, next_observations = batch
 
         # The policy's Bellman equation: Q(s, a) = r + gamma E[Q(s', a')], with a' from the policy.
         with model.no_grad():
             next_policy = model.policy(next_observations)
-            next_actions = next_policy.sample(model.head.noise(context.rng, rewards.shape))
+            next_actions = next_policy.sample(noise)
             targets = rewards + discounts * model.expected_q(next_observations, next_policy, next_actions)
         (q,) = model.q(observations, actions)
         critic_loss = (q - targets).square().mean()
@@ -38,4 +45,4 @@ class QActorCritic(Algorithm):
 
         loss = actor_loss - self.entropy * entropy + critic_loss
         diagnostics = {"actor_loss": actor_loss, "critic_loss": critic_loss, "entropy": entropy, "q": q.mean()}
-        yield Phase(("actor", "critic"), loss, diagnostics)
+        return Phase(("actor", "critic"), loss, diagnostics)

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from distac.algorithms.base import Algorithm, Context, Phase, ReplayOptions, Traits
+from distac.algorithms.base import Algorithm, Context, Phase, ReplayOptions, Traits, recorded
 from distac.nets.architecture import Architecture
 from distac.options import option
 
 if TYPE_CHECKING:
-    from distac.experience.batch import Transitions
+    from torch import Tensor
+
+    from distac.experience.batch import Parts, Transitions
     from distac.nets.model import Model
 
 
@@ -26,23 +28,32 @@ class SAC(ReplayOptions, Algorithm):
     temperature: float = option(0.1, "the temperature at the start", above=0)
 
     def losses(self, model: Model, batch: Transitions, context: Context) -> Iterator[Phase]:
-        observations, actions, rewards, discounts, next_observations = batch
-        noise, next_noise = model.head.noise(context.rng, (2, len(rewards)))
-        temperature = self.temperature * model.log_temperature.detach().exp()
+        noise, next_noise = model.head.noise(context.rng, (2, len(batch.rewards)))
+        yield self.critic_loss(model, context.target, batch, next_noise)
+        yield (actor := self.actor_loss(model, batch.observations, noise))
+        yield self.temperature_loss(model, actor.diagnostics["entropy"], batch.actions.shape[1])
 
+    @recorded
+    def critic_loss(self, model: Model, target: Model, batch: Transitions, noise: Tensor) -> Phase:
+        observations, actions, rewards, discounts, next_observations = batch
         with model.no_grad():
-            next_actions, next_log_probs = model.policy(next_observations).sample_with_log_prob(next_noise)
-            next_values = context.target.q(next_observations, next_actions).amin(0) - temperature * next_log_probs
+            temperature = self.temperature * model.log_temperature.exp()
+            next_actions, next_log_probs = model.policy(next_observations).sample_with_log_prob(noise)
+            next_values = target.q(next_observations, next_actions).amin(0) - temperature * next_log_probs
             targets = rewards + discounts * next_values
         q = model.q(observations, actions)
-        critic_loss = 0.5 * (q - targets).square().mean(1).sum()
-        yield Phase(("critic",), critic_loss, {"critic_loss": critic_loss, "q": q.mean()}, target_step=self.tau)
+        loss = 0.5 * (q - targets).square().mean(1).sum()
+        return Phase(("critic",), loss, {"critic_loss": loss, "q": q.mean()}, target_step=self.tau)
 
-        new_actions, log_probs = model.policy(observations).sample_with_log_prob(noise)
-        actor_loss = (temperature * log_probs - model.q(observations, new_actions).amin(0)).mean()
+    @recorded
+    def actor_loss(self, model: Model, observations: Parts, noise: Tensor) -> Phase:
+        temperature = self.temperature * model.log_temperature.detach().exp()
+        actions, log_probs = model.policy(observations).sample_with_log_prob(noise)
+        loss = (temperature * log_probs - model.q(observations, actions).amin(0)).mean()
         entropy = -log_probs.detach().mean()
-        yield Phase(("actor",), actor_loss, {"actor_loss": actor_loss, "entropy": entropy})
+        return Phase(("actor",), loss, {"actor_loss": loss, "entropy": entropy, "temperature": temperature})
 
-        # The paper's gradient for the temperature, applied to its logarithm, which keeps it positive.
-        temperature_loss = model.log_temperature * (entropy - self.target_entropy * actions.shape[1])
-        yield Phase(("temperature",), temperature_loss, {"temperature": temperature})
+    @recorded
+    def temperature_loss(self, model: Model, entropy: Tensor, dimensions: int) -> Phase:
+        """The paper's gradient for the temperature, applied to its logarithm, which keeps it positive."""
+        return Phase(("temperature",), model.log_temperature * (entropy - self.target_entropy * dimensions), {})

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from distac.algorithms.base import Algorithm, Context, Phase, ReplayOptions, Traits
+from distac.algorithms.base import Algorithm, Context, Phase, ReplayOptions, Traits, recorded
 from distac.nets.architecture import Architecture
 from distac.options import option
 
 if TYPE_CHECKING:
-    from distac.experience.batch import Transitions
+    from torch import Tensor
+
+    from distac.experience.batch import Parts, Transitions
     from distac.nets.model import Model
 
 _WARM_UP_NOISE = 0.6  # around a new actor's action of about 0, this covers [-1, 1] about as widely as uniform noise
@@ -33,17 +35,23 @@ class TD3(ReplayOptions, Algorithm):
         return _WARM_UP_NOISE if steps < self.learning_starts else self.action_noise
 
     def losses(self, model: Model, batch: Transitions, context: Context) -> Iterator[Phase]:
-        observations, actions, rewards, discounts, next_observations = batch
-        noise = model.head.noise(context.rng, rewards.shape, self.target_noise)
-        noise = noise.clamp(-self.target_noise_clip, self.target_noise_clip)
-
-        with model.no_grad():
-            next_actions = context.target.policy(next_observations).sample(noise)
-            targets = rewards + discounts * context.target.q(next_observations, next_actions).amin(0)
-        q = model.q(observations, actions)
-        critic_loss = (q - targets).square().mean(1).sum()
-        yield Phase(("critic",), critic_loss, {"critic_loss": critic_loss, "q": q.mean()})
-
+        noise = model.head.noise(context.rng, batch.rewards.shape, self.target_noise)
+        yield self.critic_loss(model, context.target, batch, noise)
         if context.iteration % self.policy_delay == 0:
-            actor_loss = -model.q(observations, model.policy(observations).mode(), critics=1).mean()
-            yield Phase(("actor",), actor_loss, {"actor_loss": actor_loss}, target_step=self.tau)
+            yield self.actor_loss(model, batch.observations)
+
+    @recorded
+    def critic_loss(self, model: Model, target: Model, batch: Transitions, noise: Tensor) -> Phase:
+        observations, actions, rewards, discounts, next_observations = batch
+        with model.no_grad():
+            noise = noise.clamp(-self.target_noise_clip, self.target_noise_clip)
+            next_actions = target.policy(next_observations).sample(noise)
+            targets = rewards + discounts * target.q(next_observations, next_actions).amin(0)
+        q = model.q(observations, actions)
+        loss = (q - targets).square().mean(1).sum()
+        return Phase(("critic",), loss, {"critic_loss": loss, "q": q.mean()})
+
+    @recorded
+    def actor_loss(self, model: Model, observations: Parts) -> Phase:
+        loss = -model.q(observations, model.policy(observations).mode(), critics=1).mean()
+        return Phase(("actor",), loss, {"actor_loss": loss}, target_step=self.tau)

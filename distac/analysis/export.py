@@ -41,7 +41,7 @@ class _Acting(torch.nn.Module):
             self.examples["mask"] = torch.ones(_EXAMPLES, sum(actions.sizes), dtype=torch.bool)
         self.outputs = [_name("action", path) for path, _ in leaves(actions.space, "action")]
         if (memory := agent.model.initial_state(_EXAMPLES)) is not None:
-            self.examples["memory"] = memory
+            self.examples["memory"] = torch.from_numpy(memory)
             self.outputs.append("next_memory")
 
     def forward(self, inputs: list[Tensor]) -> list[Tensor]:

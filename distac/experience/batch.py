@@ -12,6 +12,7 @@ from torch import Tensor
 from distac.experience.rollout import Rollout
 
 Parts = tuple[Tensor, ...]  # raw observations, packed as in a rollout; the network normalises them
+_LITTLE_PADDING = 0.2  # up to this share is dealt out too, so that minibatches keep their size from round to round
 
 
 class Transitions(NamedTuple):
@@ -56,9 +57,11 @@ class Batch(Sequences):
 
     @classmethod
     def of(cls, rollout: Rollout, gamma: float, reward_scale: float, device: str = "cpu") -> "Batch":
-        def tensor(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(array).to(device)
-
+        tensor = torch.from_numpy if device == "cpu" else functools.partial(torch.as_tensor, device=device)
+        tails, tail_index, copies = rollout.tails, rollout.tail_mask().ravel().nonzero()[0], rollout.valid.shape[1]
+        if len(tail_index) % copies:  # repeat some, so that batches come in few shapes, each of which gets a tape
+            again = np.arange(len(tail_index) + -len(tail_index) % copies) % len(tail_index)
+            tails, tail_index = tuple([part.take(again, 0) for part in tails]), tail_index[again]
         return cls(
             observations=tuple(map(tensor, rollout.observations)),
             actions=tensor(rollout.actions),
@@ -68,8 +71,8 @@ class Batch(Sequences):
             rewards=tensor((rollout.rewards * reward_scale).astype(np.float32)),
             discounts=tensor(~rollout.terminated * np.float32(gamma)),
             log_probs=None if rollout.log_probs is None else tensor(rollout.log_probs),
-            tails=tuple(map(tensor, rollout.tails)),
-            tail_index=tensor(np.flatnonzero(rollout.tail_mask())),
+            tails=tuple(map(tensor, tails)),
+            tail_index=tensor(tail_index),
         )
 
     def following(self, per_step: Tensor, per_tail: Tensor) -> Tensor:
@@ -99,9 +102,13 @@ class Batch(Sequences):
         if self.state is None:
             columns = [column.flatten(0, 1)[None] for column in columns]
         parts = len(self.observations)
-        candidates = np.flatnonzero(columns[parts + 1].any(0).numpy(force=True))
-        pieces = min(len(candidates), max(1, round(float(self.valid.sum()) / size)))
-        for index in torch.from_numpy(rng.permutation(candidates)).to(self.valid.device).tensor_split(pieces):
+        taken = columns[parts + 1].any(0).numpy(force=True)
+        order = rng.permutation(np.flatnonzero(taken))
+        pieces = min(len(order), max(1, round(float(self.valid.sum()) / size)))
+        if taken.mean() > 1 - _LITTLE_PADDING:
+            order = np.concatenate([order, np.flatnonzero(~taken)])
+        for piece in range(pieces):
+            index = torch.as_tensor(order[piece::pieces].copy(), device=self.valid.device)
             picked = [column.index_select(1, index) for column in columns]
             actions, valid, continues, *rest = picked[parts:]
             state = None if self.state is None else self.state[index]

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 
 def discounted_sums(terms: Tensor, decays: Tensor) -> Tensor:
     """S_t = terms_t + decays_t * S_{t+1}, with S_T = 0."""
-    sums = terms.detach().to("cpu", copy=True)
-    rows, factors = sums.numpy(), decays.numpy(force=True)  # NumPy's cost per call is a third of torch's
+    sums = terms.detach().clone()
+    rows, factors = sums.unbind(), decays.detach().unbind()
     for t in range(len(rows) - 2, -1, -1):
-        rows[t] += factors[t] * rows[t + 1]
-    return sums.to(terms.device)
+        rows[t].addcmul_(factors[t], rows[t + 1])
+    return sums
 
 
 def gae(

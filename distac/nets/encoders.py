@@ -1,6 +1,5 @@
 """From a network's inputs to one vector of features."""
 
-import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,7 +15,7 @@ from distac.envs.spaces import assemble, categories
 from distac.errors import InputError
 from distac.nets.architecture import image_encoder
 from distac.nets.inputs import Inputs
-from distac.nets.layers import Dense, initialized
+from distac.nets.layers import Dense, in_bfloat16, initialized
 
 EncoderFactory = Callable[[spaces.Space[Any]], nn.Module]
 
@@ -29,7 +28,7 @@ class Convolutions(nn.Sequential):
     low_precision = False  # bfloat16
 
     def forward(self, images: Tensor) -> Tensor:
-        with torch.autocast(images.device.type, torch.bfloat16) if self.low_precision else contextlib.nullcontext():
+        with in_bfloat16(self.low_precision, images):
             features: Tensor = super().forward(images)  # type: ignore[no-untyped-call]
         return features.flatten(1).to(images.dtype)
 

@@ -27,11 +27,12 @@ class Flat:
 
     def backward(self, loss: torch.Tensor, groups: Collection[str]) -> None:
         """Add the loss's gradient to these groups' part of `gradient`. No other parameter gets any."""
-        spared = [each for name, group in self.parameters.items() if name not in groups for each in group]
-        for parameter in spared:  # autograd would drop their gradients, but cannot tell a custom node not to make them
-            parameter.spared = True  # type: ignore[attr-defined]
-        try:
-            loss.backward(inputs=[parameter for name in groups for parameter in self.parameters[name]])
-        finally:
-            for parameter in spared:
-                del parameter.spared  # type: ignore[attr-defined]
+        loss.backward(inputs=[parameter for name in groups for parameter in self.parameters[name]])
+
+    def set_gradient(self, loss: torch.Tensor, groups: Collection[str]) -> None:
+        """The same, in place of what those groups had."""
+        parameters = [parameter for name in groups for parameter in self.parameters[name]]
+        for parameter, gradient in zip(
+            parameters, torch.autograd.grad(loss, parameters, materialize_grads=True), strict=True
+        ):
+            parameter.grad.copy_(gradient)  # type: ignore[union-attr]

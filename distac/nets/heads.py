@@ -74,6 +74,9 @@ class Head(nn.Module):
         return Categorical(logits)
 
     def noise(self, rng: np.random.Generator, shape: tuple[int, ...], amount: float = 1.0) -> Tensor:
+        return torch.from_numpy(self.draw(rng, shape, amount)).to(self.exists.device)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...], amount: float = 1.0) -> Array:
         """Noise for `sample`. `amount` is the chance of a random action if greedy, and otherwise a scale."""
         noise: Array
         if self.kind == "greedy":
@@ -83,4 +86,4 @@ class Head(nn.Module):
         else:
             pieces = [rng.gumbel(size=(*shape, self._logits)), rng.standard_normal((*shape, self._numbers))]
             noise = amount * np.concatenate(pieces, -1)
-        return torch.from_numpy(noise.astype(np.float32)).to(self.exists.device)
+        return noise.astype(np.float32)

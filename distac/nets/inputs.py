@@ -23,7 +23,7 @@ class Inputs(NamedTuple):
 class Normalizer:
     def __init__(self, layout: ObservationLayout, device: str) -> None:
         self._layout = layout
-        self._clip = False
+        self.active = False  # it has statistics
         spans = [np.full(image.channels, image.span) for image in layout.images.values()]
         span = np.concatenate([np.zeros(layout.numbers), *spans])
         self._floor = np.maximum(span / 255, _LEAST_DEVIATION)  # one shade, for pixels
@@ -43,13 +43,13 @@ class Normalizer:
         if statistics.steps:
             scale = 1 / np.maximum(np.sqrt(statistics.variance), self._floor)
             self._table.copy_(torch.from_numpy(np.array((statistics.mean, scale), np.float32)))
-            self._clip = True
+            self.active = True
 
     def __call__(self, parts: Parts) -> Inputs:
         layout, vector, images = self._layout, None, []
         if layout.numbers:
             vector = parts[0].float()
-            if self._clip:
+            if self.active:
                 vector = (vector - self._mean).mul_(self._scale).clamp_(-CLIP, CLIP)
         if layout.category_part is not None:
             hot = (parts[layout.category_part].long().index_select(1, self._hot_columns) == self._hot_values).float()
@@ -58,6 +58,6 @@ class Normalizer:
             for (part, image), (mean, scale) in zip(layout.images.items(), self._channels, strict=True):
                 planes = parts[part].permute(image.axes).reshape(-1, image.channels, image.height, image.width)
                 planes = planes.to(torch.float32, copy=True)
-                planes = (planes.sub_(mean) if self._clip else planes).mul_(scale)
+                planes = (planes.sub_(mean) if self.active else planes).mul_(scale)
                 images.append(planes.contiguous(memory_format=torch.channels_last))  # which convolutions are fastest on
         return Inputs(vector, images, parts[-1] if len(parts) > len(layout.parts) else None)

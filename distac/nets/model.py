@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,16 +11,17 @@ from distac.config import Config
 from distac.envs.interface import Spaces
 from distac.errors import InputError
 from distac.experience.batch import Batch, Parts, Sequences
-from distac.experience.rollout import Array
+from distac.experience.rollout import Array, Observations, Rollout
+from distac.experience.statistics import Statistics
 from distac.nets.architecture import Architecture
 from distac.nets.distributions import Categorical, Policy
 from distac.nets.encoders import Convolutions, CustomEncoder, EncoderFactory, StandardEncoder
 from distac.nets.flat import Flat
 from distac.nets.heads import Head
 from distac.nets.inputs import Inputs, Normalizer
-from distac.nets.layers import Dense
+from distac.nets.layers import Dense, require_bfloat16
 from distac.nets.memory import Memory
-from distac.nets.products import require_bfloat16
+from distac.tapes.library import Tapes
 
 _CLOSE_TO_UNIFORM = 0.01  # the gain of a policy's last layer
 # What one unit of a continuous critic's output is worth, where returns are normalised to 1. One action changes a
@@ -39,11 +41,11 @@ class Tower(nn.Module):
     def __init__(self, encoder: nn.Module, dense: Dense) -> None:
         super().__init__()
         self.encoder, self.dense = encoder, dense
-        self._encode, self._dense = encoder.forward, dense.forward
 
     def forward(self, inputs: Inputs, actions: Tensor | None = None) -> Tensor:
-        features = self._encode(inputs)
-        return self._dense(features if actions is None else torch.cat([features, actions], 1))
+        features = self.encoder(inputs)
+        outputs: Tensor = self.dense(features if actions is None else torch.cat([features, actions], 1))
+        return outputs
 
 
 class Model(nn.Module):
@@ -86,10 +88,8 @@ class Model(nn.Module):
             groups["temperature"] = iter([self.log_temperature])
         self.flat = Flat(groups)
         self.acting_size = next(iter(self.flat.spans.values())).stop  # the weights to act with come first
-        # Bound methods, to spare each step the cost of finding and calling a module.
-        self._trunk = None if self.trunk is None else self.trunk.forward
-        self._actor, self._head = self.actor.forward, self.head.forward
-        self._critics = [critic.forward for critic in self.critics]
+        # The user's encoder may branch on its inputs' values, which no tape would follow.
+        self.tapes = Tapes(enabled=device == "cpu" and encoder is None)
 
     def _build(self, spaces: Spaces, config: Config, custom: EncoderFactory | None) -> None:
         layout, architecture = spaces.observations, self.architecture
@@ -126,8 +126,33 @@ class Model(nn.Module):
         except RuntimeError as error:
             raise InputError(f"The saved weights do not fit the network. {error}") from None
 
-    def initial_state(self, count: int) -> Tensor | None:
-        return None if self.memory is None else torch.zeros(count, self.memory.state_size, device=self.device)
+    def use(self, statistics: Statistics) -> None:
+        """Normalise by these from now on."""
+        if statistics.steps and not self.normalizer.active:
+            self.tapes.clear()
+        self.normalizer.use(statistics)
+
+    def initial_state(self, count: int) -> Array | None:
+        return None if self.memory is None else np.zeros((count, self.memory.state_size), np.float32)
+
+    # Acting, from arrays to arrays.
+
+    def act(self, observations: Observations, state: Array | None, noise: Array | None) -> tuple[Array, Array | None]:
+        """The actions [N, A], which with no noise are the likeliest, and the memory's next state."""
+        results = self.tapes.on_arrays(self._act, state, noise, *observations)
+        return results[0], None if state is None else results[1]
+
+    def log_probs(self, rollout: Rollout) -> Array:
+        """[T, B] of a rollout's actions."""
+        arrays = rollout.state, rollout.continues(), rollout.actions, *rollout.observations
+        return self.tapes.on_arrays(self._log_probs, *arrays)[0]
+
+    def _act(self, state: Tensor | None, noise: Tensor | None, *observations: Tensor) -> list[Tensor]:
+        policy, state = self.step(observations, state)
+        return [policy.mode() if noise is None else policy.sample(noise), *([] if state is None else [state])]
+
+    def _log_probs(self, state: Tensor | None, continues: Tensor, actions: Tensor, *parts: Tensor) -> list[Tensor]:
+        return [self.unroll_policy(parts, state, continues).log_prob(actions)]
 
     # One step of N copies. Observations are [N, ...].
 
@@ -135,7 +160,7 @@ class Model(nn.Module):
         """The policy, and the memory's next state."""
         inputs = self.normalizer(observations)
         features, state = self._step_trunk(inputs, state)
-        return self._head(self._actor(features), inputs.mask), state
+        return self.head(self.actor(features), inputs.mask), state
 
     def policy(self, observations: Parts) -> Any:
         """The policy, for a model with no memory. Its class depends on the architecture."""
@@ -149,15 +174,17 @@ class Model(nn.Module):
         """Q(s, a) [critics, N], by all the critics or by the first few."""
         inputs = self.normalizer(observations)
         if self._q_takes_actions:
-            return self._q_unit * torch.stack([critic(inputs, actions) for critic in self._critics[:critics]])[..., 0]
-        return torch.stack([critic(inputs).gather(1, actions) for critic in self._critics[:critics]])[..., 0]
+            return (
+                self._q_unit * torch.stack([critic(inputs, actions) for critic in list(self.critics)[:critics]])[..., 0]
+            )
+        return torch.stack([critic(inputs).gather(1, actions) for critic in list(self.critics)[:critics]])[..., 0]
 
     def expected_q(self, observations: Parts, policy: Any, actions: Tensor) -> Tensor:
         """The lowest critic's mean Q [N] under the policy: exact if discrete, and otherwise that of `actions`."""
         if not isinstance(policy, Categorical):
             return self.q(observations, actions).amin(0)
         inputs = self.normalizer(observations)
-        lowest = torch.stack([critic(inputs) for critic in self._critics]).amin(0)
+        lowest = torch.stack([critic(inputs) for critic in self.critics]).amin(0)
         return (policy.log_probs[:, 0].exp() * lowest).sum(1)
 
     # T steps of B copies.
@@ -166,35 +193,35 @@ class Model(nn.Module):
         """The policy over [T, B], and the values [T, B]."""
         features, mask, _ = self._unroll_trunk(sequences.observations, sequences.state, sequences.continues)
         shape = sequences.valid.shape
-        return self._head(self._actor(features), mask, shape), self._values(features, shape)
+        return self.head(self.actor(features), mask, shape), self._values(features, shape)
 
     def unroll(self, batch: Batch) -> Unrolled:
         features, mask, states = self._unroll_trunk(batch.observations, batch.state, batch.continues)
         shape = batch.valid.shape
         values = self._values(features, shape)
         with torch.no_grad():
-            tail_values = self.value(batch.tails, None if states is None else states[batch.tail_index])
+            tail_values = self.value(batch.tails, None if states is None else states.index_select(0, batch.tail_index))
             next_values = batch.following(values, tail_values)
-        return Unrolled(self._head(self._actor(features), mask, shape), values, next_values)
+        return Unrolled(self.head(self.actor(features), mask, shape), values, next_values)
 
     def unroll_policy(self, observations: Parts, state: Tensor | None, continues: Tensor) -> Policy:
         """The policy over [T, B], with no critic."""
         features, mask, _ = self._unroll_trunk(observations, state, continues)
-        policy: Policy = self._head(self._actor(features), mask, continues.shape)
+        policy: Policy = self.head(self.actor(features), mask, continues.shape)
         return policy
 
     def _values(self, features: Any, shape: tuple[int, ...]) -> Tensor:
-        values: Tensor = self._critics[0](features)
+        values: Tensor = self.critics[0](features)
         return values.view(shape)
 
     def _step_trunk(self, inputs: Inputs, state: Tensor | None) -> tuple[Any, Tensor | None]:
         """What the actor and the critic take: the trunk's features, or with no trunk the inputs themselves."""
-        if self._trunk is None:
+        if self.trunk is None:
             return inputs, None
         if state is None:
-            return self._trunk(inputs), None
+            return self.trunk(inputs), None
         assert self.memory is not None
-        state = self.memory.step(self._trunk(inputs), state)
+        state = self.memory.step(self.trunk(inputs), state)
         return state[:, : self.memory.size], state
 
     def _unroll_trunk(

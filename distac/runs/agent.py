@@ -12,7 +12,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from distac.errors import InputError
 from distac.experience.batch import Parts
-from distac.experience.rollout import Array
+from distac.experience.rollout import Array, Observations
 from distac.locate import has_path, locate
 from distac.nets.architecture import ENCODERS
 from distac.nets.distributions import Categorical
@@ -38,7 +38,7 @@ class Agent:
         self.model = Model(self.spaces, exact, architecture, locate(encoder)).requires_grad_(False)
         weights, self.statistics = snapshot
         self.model.load_arrays(weights)
-        self.model.normalizer.use(self.statistics)
+        self.model.use(self.statistics)
         self._rng = np.random.default_rng()
         self.reset()
 
@@ -51,14 +51,12 @@ class Agent:
     def initial_memory(self, count: int) -> Array:
         """Cleared memory [count, S] for a batch, to pass to `act`. S is 0 for an agent that has none."""
         state = self.model.initial_state(count)
-        return np.zeros((count, 0), np.float32) if state is None else state.numpy()
+        return np.zeros((count, 0), np.float32) if state is None else state
 
-    @torch.inference_mode()
     def act(self, observation: Any, deterministic: bool = True, mask: Any = None, memory: Array | None = None) -> Any:
         """Choose an action. Given `memory`, return the action and the next memory, and leave the agent's own alone."""
         parts, count = self._pack(observation, mask)
-        policy, state = self.model.step(parts, self._state_for(count, memory))
-        actions = self.choose(policy, len(parts[0]), deterministic, self._rng)
+        actions, state = self.choose(parts, self._state_for(count, memory), deterministic, self._rng)
         if count is not None:
             action = self.spaces.actions.stacked(actions)
         elif isinstance(self.action_space, spaces.Discrete):
@@ -66,22 +64,24 @@ class Agent:
         else:
             action = self.spaces.actions.split(actions)[0]
         if memory is not None:
-            return action, memory if state is None else state.numpy()
+            return action, memory if state is None else state
         self._state = state
         return action
 
-    def choose(self, policy: Any, count: int, deterministic: bool, rng: np.random.Generator) -> Array:
-        """The network's actions [count, A]. A policy that has no distribution, as DQN's and TD3's, takes its best."""
+    def choose(
+        self, parts: Observations, state: Array | None, deterministic: bool, rng: np.random.Generator
+    ) -> tuple[Array, Array | None]:
+        """The network's actions and next state. A policy with no distribution, as DQN's and TD3's, takes its best."""
         sampled = not deterministic and self.model.head.kind in ("stochastic", "squashed")
-        actions: Array = (policy.sample(self.model.head.noise(rng, (count,))) if sampled else policy.mode()).numpy()
-        return actions
+        return self.model.act(parts, state, self.model.head.draw(rng, (len(parts[0]),)) if sampled else None)
 
     @torch.inference_mode()
     def value(self, observation: Any, mask: Any = None, memory: Array | None = None) -> Any:
         """The critic's estimate of the discounted return, in the environment's own units. The memory stands still."""
-        parts, count = self._pack(observation, mask, mask_matters=self.model.architecture.critic != "value")
+        arrays, count = self._pack(observation, mask, mask_matters=self.model.architecture.critic != "value")
+        parts, state = _tensors(arrays, self._state_for(count, memory))
         if self.model.architecture.critic == "value":
-            values = self.model.value(parts, self._state_for(count, memory))
+            values = self.model.value(parts, state)
         elif self.model.architecture.critic == "q":
             policy = self.model.policy(parts)
             values = self.model.expected_q(parts, policy, policy.mode())
@@ -98,7 +98,7 @@ class Agent:
         if not self.spaces.actions.sizes:
             raise InputError(f"Only discrete actions have probabilities, and these are {self.action_space}.")
         parts, count = self._pack(observation, mask)
-        policy, _ = self.model.step(parts, self._state_for(count, memory))
+        policy, _ = self.model.step(*_tensors(parts, self._state_for(count, memory)))
         choices = policy if isinstance(policy, Categorical) else policy.choices
         if self.model.head.kind == "greedy":
             table = torch.zeros_like(choices.logits).scatter_(-1, choices.mode()[..., None], 1)
@@ -107,7 +107,7 @@ class Agent:
         flat: Array = table.numpy()[:, self.spaces.actions.options]
         return flat[0] if count is None else flat
 
-    def _pack(self, observation: Any, mask: Any, mask_matters: bool = True) -> tuple[Parts, int | None]:
+    def _pack(self, observation: Any, mask: Any, mask_matters: bool = True) -> tuple[Observations, int | None]:
         """The network's raw inputs, and the size of the batch, which is None for a single observation."""
         layout, actions = self.spaces.observations, self.spaces.actions
         if isinstance(observation, list) and observation and isinstance(observation[0], Mapping):
@@ -125,9 +125,9 @@ class Agent:
             parts += (actions.mask(mask, len(parts[0])),)
             if not parts[-1].any(-1).all():
                 raise InputError("The action mask allows no action.")
-        return tuple(map(torch.from_numpy, parts)), count
+        return parts, count
 
-    def _state_for(self, count: int | None, memory: Array | None) -> torch.Tensor | None:
+    def _state_for(self, count: int | None, memory: Array | None) -> Array | None:
         if self._state is None:
             return None
         shape = (1 if count is None else count, self._state.shape[1])
@@ -137,4 +137,8 @@ class Agent:
             return self._state
         if np.shape(memory) != shape:
             raise InputError(f"The memory must have shape {shape}, not {np.shape(memory)}.")
-        return torch.tensor(np.asarray(memory), dtype=torch.float32)
+        return np.array(memory, np.float32)
+
+
+def _tensors(parts: Observations, state: Array | None) -> tuple[Parts, torch.Tensor | None]:
+    return tuple(map(torch.from_numpy, parts)), None if state is None else torch.from_numpy(state)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-import torch
 
 from distac.config import EvalOptions
 from distac.envs.loop import Env, Loop
@@ -118,7 +117,6 @@ def _score(agent: Agent, make: Callable[[int], Env], most_copies: int, options: 
     return result
 
 
-@torch.inference_mode()
 def _play(agent: Agent, loop: Loop, deterministic: bool, rng: np.random.Generator, limit: int) -> list[np.ndarray]:
     """One episode in each running copy: its return, its length, and whether it was still going at the limit."""
     count, observations = len(loop.envs), loop.first
@@ -126,8 +124,8 @@ def _play(agent: Agent, loop: Loop, deterministic: bool, rng: np.random.Generato
     for number in range(1, limit + 1):
         if fault := loop.spaces.observations.fault(observations):
             raise RunError(f"In evaluation, the {fault}, at step {number - 1:,} of an episode.")
-        policy, state = agent.model.step(tuple(map(torch.from_numpy, observations)), state)
-        step = loop.step(agent.choose(policy, count, deterministic, rng))
+        actions, state = agent.choose(observations, state, deterministic, rng)
+        step = loop.step(actions)
         if not np.isfinite(step.rewards).all():
             raise RunError(f"In evaluation, the reward is not finite, at step {number:,} of an episode.")
         observations, running = step.observations, step.valid & ~(step.terminated | step.truncated)

@@ -38,7 +38,7 @@ class Place(NamedTuple):
 
 def _prepare(workspace: Workspace, threads: int = 1) -> Any:
     os.environ["OMP_NUM_THREADS"] = str(threads)
-    from distac.nets.products import use_threads
+    from distac.nets.threads import use_threads
 
     use_threads(threads)
     return workspace.enter()

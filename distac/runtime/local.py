@@ -15,7 +15,7 @@ from distac.config import Config
 from distac.envs.backends import open_envs
 from distac.envs.interface import Envs, Spaces
 from distac.envs.recipe import Recipe
-from distac.nets.products import use_threads
+from distac.nets.threads import use_threads
 from distac.runs.evaluation import evaluate_in_training
 from distac.runtime.interface import POLL_SECONDS, Score, check_same_spaces, reported_as
 from distac.runtime.restarts import Failure

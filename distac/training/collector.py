@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 
 from distac.envs.interface import Envs, Step
 from distac.envs.loop import Loop
@@ -34,7 +33,6 @@ class Collector:
         self._slowness = Slowness.of(job.config, worker)
         self.env_seconds = 0.0  # in the last rollout
 
-    @torch.inference_mode()
     def collect(self, exploration: float) -> tuple[Rollout, Tally] | None:
         """Step every copy through one rollout. None if the run was stopped meanwhile."""
         whole_episodes, layout = self.config.rollout == "episode", self.envs.spaces.observations
@@ -46,8 +44,7 @@ class Collector:
         for noise in self._noise(exploration):
             if self.stop.is_set():
                 return None
-            policy, state = self.model.step(tuple(map(torch.from_numpy, observations)), state)
-            actions = policy.sample(noise).numpy()
+            actions, state = self.model.act(observations, state, noise)
             began = time.perf_counter()
             step = self.envs.step(actions)
             if self._slowness:
@@ -61,7 +58,7 @@ class Collector:
             if state is not None or whole_episodes:
                 continues = step.valid & ~(step.terminated | step.truncated)
                 if state is not None:
-                    state = state * torch.from_numpy(continues)[:, None]
+                    state = state * continues[:, None]
                 if whole_episodes and not continues.any():
                     break
 
@@ -77,21 +74,19 @@ class Collector:
         assert isinstance(self.envs, Loop)
         return self.envs.reset()
 
-    def _noise(self, exploration: float) -> Iterator[torch.Tensor]:
+    def _noise(self, exploration: float) -> Iterator[Array]:
         length, copies = self.config.rollout, self.config.envs_per_worker
         if length != "episode":
-            yield from self.model.head.noise(self.rng, (length, copies), exploration)
+            yield from self.model.head.draw(self.rng, (length, copies), exploration)
             return
-        blocks = (self.model.head.noise(self.rng, (_NOISE_STEPS, copies), exploration) for _ in itertools.count())
+        blocks = (self.model.head.draw(self.rng, (_NOISE_STEPS, copies), exploration) for _ in itertools.count())
         yield from itertools.islice(itertools.chain.from_iterable(blocks), LONGEST_EPISODE)
         raise RunError(
             f"An episode of {self.config.env} has not ended after {LONGEST_EPISODE:,} steps. "
             "Give it a time limit, or use a number of steps for --rollout."
         )
 
-    def _record(
-        self, seen: list[Observations], chosen: list[Array], steps: list[Step], state: torch.Tensor | None
-    ) -> Rollout:
+    def _record(self, seen: list[Observations], chosen: list[Array], steps: list[Step], state: Array | None) -> Rollout:
         _, rewards, terminated, truncated, valid, finals, _ = zip(*steps, strict=True)
         last = steps[-1]
         # The tails, in order of time and then of copy. Those of the last step are final or ordinary observations.
@@ -108,16 +103,12 @@ class Collector:
             truncated=np.array(truncated),
             valid=np.array(valid),
             tails=tuple(map(np.concatenate, zip(*tails, strict=True))),
-            state=None if state is None else state.numpy(),
+            state=state,
         )
         if not (finite := np.isfinite(rollout.rewards)).all():
             t, copy = np.argwhere(~finite)[0]
             self._check(f"reward is {rollout.rewards[t, copy]}".replace("nan", "NaN"), t + 1)
-        if self._needs_log_probs:
-            observations = tuple(map(torch.from_numpy, rollout.observations))
-            policy = self.model.unroll_policy(observations, state, torch.from_numpy(rollout.continues()))
-            rollout = rollout._replace(log_probs=policy.log_prob(torch.from_numpy(rollout.actions)).numpy())
-        return rollout
+        return rollout._replace(log_probs=self.model.log_probs(rollout)) if self._needs_log_probs else rollout
 
     def _check(self, fault: object, steps: int) -> None:
         if fault:

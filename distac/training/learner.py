@@ -42,7 +42,7 @@ class Learner:
         if self.config.ship == "gradients":
             self._apply_gradients([each for each in contributions if each.gradient is not None])
         elif rollouts := {each.worker: each.rollout for each in contributions if each.rollout and each.tally.steps}:
-            self.model.normalizer.use(statistics)
+            self.model.use(statistics)
             if isinstance(self.algorithm, ReplayOptions):
                 example = next(iter(rollouts.values()))
                 self.replay = self.replay or Replay(self.algorithm.replay_size, example.tails, example.actions[0])
@@ -123,9 +123,8 @@ class Learner:
         self._iterations += 1
         flat = self.model.flat
         for phase in self.algorithm.losses(self.model, batch, Context(self._rng, self.target, self._iterations)):
-            for group in phase.groups:
-                flat.gradient[flat.spans[group]].zero_()
-            flat.backward(phase.loss, phase.groups)
+            if phase.loss is not None:
+                flat.set_gradient(phase.loss, phase.groups)
             self.ledger.note({name: value.item() for name, value in phase.diagnostics.items()})
             self._step(phase.groups)
             if phase.target_step:

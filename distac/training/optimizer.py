@@ -7,6 +7,7 @@ import the compiler, which takes a second, and sorting its lists at each step co
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch.optim.rmsprop import rmsprop
 
@@ -23,6 +24,9 @@ class _Group:
         self.mean, self.square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
         self.clock = torch.zeros((), device=self.weights.device)  # torch's own count, for Adam's bias correction
         self.steps = 0
+        # The same memory, through NumPy where that can reach it: a call there costs a fraction of one in torch.
+        self.gradient_view: Any = self.gradient.numpy() if self.gradient.is_cpu else self.gradient
+        self.clock_view: Any = self.clock.numpy() if self.clock.is_cpu else self.clock
 
 
 class Optimizer:
@@ -44,20 +48,21 @@ class Optimizer:
             f"optimizer/{name}/{kind}": getattr(group, kind) for name, group in self.groups.items() for kind in kinds
         }
 
+    @np.errstate(all="ignore")
     def step(self, names: tuple[str, ...], rate_share: float = 1.0) -> float | None:
         """Step these groups alone. Return their gradient's norm before clipping; None, and no step, if not finite."""
         groups, limit = [self.groups[name] for name in names], self.config.max_grad_norm
-        norm = math.sqrt(sum(group.gradient.dot(group.gradient).item() for group in groups))
+        norm = math.sqrt(sum([group.gradient_view.dot(group.gradient_view).item() for group in groups]))
         if not math.isfinite(norm):
             return None
         for group in groups:
             if limit is not None and norm > limit:
-                group.gradient.mul_(limit / norm)
+                group.gradient_view *= limit / norm
             group.steps += 1
             weights, gradient, rate = [group.weights], [group.gradient], group.rate * rate_share
             square, clock, beta1 = [group.square], [group.clock], self.config.adam_beta1
             if self.config.optimizer == "adam":
-                group.clock.fill_(group.steps)
+                group.clock_view[...] = group.steps
                 torch._fused_adam_(weights, gradient, [group.mean], square, [], clock, lr=rate, beta1=beta1, **ADAM)
             else:
                 rmsprop(weights, gradient, square, [], [], clock, foreach=False, lr=rate, **RMSPROP)

@@ -32,7 +32,7 @@ class Worker:
         self.rng = np.random.default_rng([job.config.seed, 1, number, incarnation])
         self.collector = Collector(job, envs, self.model, self.rng, stop, number)
         self.sequence = self.calls_taken = 0
-        self._weights = self.model.flat.weights.numpy()
+        self._weights, self._flat_gradient = self.model.flat.weights.numpy(), self.model.flat.gradient.numpy()
         self._last: tuple[Rollout, Tally] | None = None
         self._sent: float | None = None  # the time of the last contribution
 
@@ -71,7 +71,7 @@ class Worker:
 
     def _take(self, reply: Reply) -> None:
         self._weights[: len(reply.weights)] = reply.weights
-        self.model.normalizer.use(reply.statistics)
+        self.model.use(reply.statistics)
         self.calls_taken += len(reply.calls)
         for call in reply.calls:
             assert isinstance(self.envs, Loop)
@@ -80,11 +80,12 @@ class Worker:
     def _gradient(self, batch: Batch, version: int) -> tuple[Array, dict[str, float]]:
         flat = self.model.flat
         diagnostics: dict[str, float] = {}
-        flat.gradient.zero_()
+        self._flat_gradient.fill(0)
         for phase in self.algorithm.losses(self.model, batch, Context(self.rng, self.model, version + 1)):
-            flat.backward(phase.loss, phase.groups)
+            if phase.loss is not None:
+                flat.backward(phase.loss, phase.groups)
             diagnostics |= {name: value.item() for name, value in phase.diagnostics.items()}
-        return flat.gradient.numpy(), diagnostics
+        return self._flat_gradient, diagnostics
 
 
 def seed_globals(seed: int, worker: int, incarnation: int = 0) -> None:

@@ -2,6 +2,7 @@ import functools
 
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 from torch import nn
 from torch.testing import assert_close
@@ -17,7 +18,7 @@ def test_stepped_memory_equals_unrolled(memory):
     _, _, (worker,) = assemble("ppo", toys.Walk, memory=memory, envs_per_worker=3, rollout=11)
     model = worker.model.requires_grad_(False)
     model.flat.weights.normal_(0, 0.3)
-    state = model.initial_state(3)
+    state = torch.from_numpy(model.initial_state(3))
     for _ in range(3):  # the state is carried from one rollout to the next
         batch = Batch.of(worker.collector.collect(1.0)[0], 0.9, 1.0)
         assert_close(batch.state, state)
