@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(if $(filter Windows_NT,$(OS)),.venv/Scripts,.venv/bin)
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test benchmark
+.PHONY: run test peers benchmark
 
 run: .venv/core
 	$(BIN)/python scripts/run_a3c.py $(ARGS)
@@ -14,11 +14,13 @@ test: .venv/dev
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile $(ARGS)
 
-benchmark: .venv/dev .peers/main .peers/sample-factory
+peers: .peers/main .peers/sample-factory
+
+benchmark: .venv/dev peers
 	$(BIN)/python benchmarks/throughput.py $(ARGS)
 
 # Sample Factory needs older versions of NumPy and Gymnasium than the other peers do.
-PEERS_main := stable-baselines3 sbx-rl envpool "gymnasium[box2d,mujoco]" "ray[rllib]"
+PEERS_main := stable-baselines3 sb3-contrib sbx-rl envpool "gymnasium[box2d,mujoco]" "ray[rllib]"
 PEERS_sample-factory := sample-factory
 .peers/%:
 	$(PYTHON) -m venv $@.partial

@@ -1,16 +1,19 @@
 """Running distac as a user does: a new process, through the command line."""
 
+import csv
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 DISTAC = [sys.executable, "-m", "distac"]
+PEERS = ROOT / ".peers/main/bin/python"  # `make peers` installs them
 
 
 def output_of(*command: object) -> str:
@@ -25,9 +28,27 @@ def trained(*command: object) -> Iterator[tuple[Path, dict]]:
         yield Path(folder), json.loads(Path(folder, "summary.json").read_text())
 
 
-def steps_per_second(*arguments: object) -> float:
-    with trained(*DISTAC, "train", *arguments) as (_, summary):
-        return summary["steps_per_second"]
+def steps_per_second(*arguments: object, seconds: float, warm_up: float = 1.0) -> float:
+    """Over about `seconds`, which begin once the run has been learning for `warm_up`, as the peers' do."""
+    command = *DISTAC, "train", *arguments, "--seconds", warm_up + seconds
+    with trained(*command) as (folder, _), (folder / "metrics.csv").open() as stream:
+        rows = [(float(row["seconds"]), float(row["steps"])) for row in csv.DictReader(stream)]
+    rows = [row for row in rows if row[0] >= warm_up]
+    return (rows[-1][1] - rows[0][1]) / (rows[-1][0] - rows[0][0])
+
+
+def peer_output(python: Path, script: str, work: dict) -> dict:
+    """Run one of the scripts in peers/, and return what it reported."""
+    with ray_kept_local() as environment:
+        command = [python, ROOT / "benchmarks/peers" / script, json.dumps(work)]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if "result: " not in done.stdout:
+        raise RuntimeError(f"{script} failed:\n{done.stderr[-3000:]}")
+    return json.loads(done.stdout.partition("result: ")[2].splitlines()[0])
+
+
+def spread(values: Sequence[float], form: str = ",.0f") -> str:
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
 @contextmanager

@@ -11,28 +11,25 @@ import tempfile
 import time
 
 import psutil
-from common import DISTAC, output_of, print_row, trained
+from common import DISTAC, output_of, print_row, spread, steps_per_second, trained
 
 WAITING = ["CartPole-v1", "--delay", 0.002, "--envs-per-worker", 1, "--rollout", 20]
 WORKER_BYTES = 230 * 2**20
 
 
-def waiting_run(algorithm, workers, *options, seconds=8):
-    with trained(*DISTAC, "train", algorithm, *WAITING, "--workers", workers, "--seconds", seconds, *options) as (
-        _,
-        run,
-    ):
-        return run
-
-
 def waiting():
-    """A simulator that waits 2 ms a step."""
-    rounds = [[waiting_run("a3c", workers)["steps_per_second"] for workers in (1, 16, 32)] for _ in range(3)]
-    rates = dict(zip(("a3c, 1", "a3c, 16", "a3c, 32"), zip(*rounds, strict=True), strict=True))
-    rates["a3c, 32, on Ray calls"] = [waiting_run("a3c", 32, "--link", "ray")["steps_per_second"]]
+    """A simulator that waits 2 ms a step. The first rollouts, in which workers record their tapes, are not timed."""
+
+    def rate(workers, *options):
+        return steps_per_second(
+            "a3c", *WAITING, "--workers", workers, *options, seconds=6, warm_up=6 * (workers > 1) + 1
+        )
+
+    rounds = [[rate(workers) for workers in (1, 16, 32)] for _ in range(3)]
+    rates = dict(zip(("1", "16", "32"), zip(*rounds, strict=True), strict=True))
+    rates["32, on Ray calls"] = [rate(32, "--link", "ray")]
     for name, each in rates.items():
-        speed_up = statistics.median(each) / statistics.median(rates["a3c, 1"])
-        print_row(name, ", ".join(f"{rate:,.0f}" for rate in each), f"{speed_up:.1f}x")
+        print_row(name, spread(each), f"{statistics.median(each) / statistics.median(rates['1']):.1f}x")
 
 
 def bare():
@@ -79,11 +76,10 @@ def learning():
 def most():
     """As many workers as the free memory holds."""
     workers = int(0.9 * psutil.virtual_memory().available / WORKER_BYTES)
-    run = waiting_run("a3c", workers, seconds=20)
-    rates = f"{run['steps_per_second']:,.0f} steps/s", f"{run['steps_per_second'] / 20:,.0f} updates/s"
-    print_row(
-        f"{workers} workers", *rates, f"start-up {run['startup_seconds']:.0f} s", f"{run['worker_restarts']} restarts"
-    )
+    with trained(*DISTAC, "train", "a3c", *WAITING, "--workers", workers, "--seconds", 60) as (_, run):
+        rates = f"{run['steps_per_second']:,.0f} steps/s", f"{run['steps_per_second'] / 20:,.0f} updates/s"
+    restarts = f"{run['worker_restarts']} restarts"
+    print_row(f"{workers} workers", *rates, f"start-up {run['startup_seconds']:.0f} s", restarts)
 
 
 def ceiling():

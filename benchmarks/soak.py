@@ -16,8 +16,8 @@ import psutil
 from common import DISTAC, print_row
 
 RUNS = {
-    "a3c on Ray calls": "a3c CartPole-v1 --link ray --delay 0.0001 --eval-every 500000",
-    "dqn on the socket": "dqn CartPole-v1 --replay-size 50000 --delay 0.0005",
+    "a3c on Ray calls": "a3c CartPole-v1 --link ray --delay 0.0001 --eval-every 50000",
+    "dqn on the socket": "dqn CartPole-v1 --replay-size 10000 --delay 0.0005",
 }
 SETTLING_SECONDS = 120
 

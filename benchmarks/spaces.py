@@ -42,7 +42,7 @@ def only_for_cartpole():
     from distac.nets.distributions import Categorical
 
     def step(model, observations, state):
-        return Categorical(model._modules["actor"]._dense(observations[0]).view(-1, 1, 2)), None
+        return Categorical(model.actor.dense(observations[0]).view(-1, 1, 2)), None
 
     patches = contextlib.ExitStack()
     for name, replacement in {
@@ -68,8 +68,11 @@ def compare(name, pairs):
 
 if __name__ == "__main__":
     for copies in (1, 16):
-        work = "--workers", 2, "--envs-per-worker", copies, "--seconds", 2
-        pairs = [[steps_per_second("a3c", f"{__file__}:{env}", *work) for env in ("Flat", "Nested")] for _ in range(3)]
+        work = "--workers", 2, "--envs-per-worker", copies
+        pairs = [
+            [steps_per_second("a3c", f"{__file__}:{env}", *work, seconds=2) for env in ("Flat", "Nested")]
+            for _ in range(3)
+        ]
         compare(f"flat, then nested; {copies} a worker", pairs)
     for copies in (32, 128):
         pairs = [(cartpole(copies, only_for_cartpole()), cartpole(copies, contextlib.nullcontext())) for _ in range(7)]

@@ -4,14 +4,11 @@ make benchmark ARGS="[WORKLOAD...]"     which installs the peers in environments
 """
 
 import argparse
-import json
 import statistics
-import subprocess
 from collections import defaultdict
-from pathlib import Path
 from typing import NamedTuple
 
-from common import ROOT, print_row, ray_kept_local, steps_per_second
+from common import PEERS, ROOT, peer_output, print_row, spread, steps_per_second
 
 
 class Workload(NamedTuple):
@@ -19,32 +16,59 @@ class Workload(NamedTuple):
     copies: int  # of both workers together
     rollout: int
     algorithms: tuple[str, ...] = ("a3c", "a2c")
-    options: str = "--activation tanh --hidden 64 64"
+    options: str = ""
     others: tuple[str, ...] = ()  # peers beside Stable-Baselines3
+    theirs: dict = {}  # noqa: RUF012  # for peers/baselines.py, where its defaults are not the same work
 
 
 REPLAY = "--hidden 256 256 --batch-size 256 --updates-per-step 1 --learning-starts 256"
-PPO = "--hidden 64 64 --epochs 10 --batch-size 64 --target-kl none"
+PPO = "--epochs 10 --batch-size 64 --target-kl none"
+TANH = "--activation tanh"
+TOYS = ROOT / "benchmarks/peers/toys.py"
 WORKLOADS = {
-    "cartpole-8x5": Workload("CartPole-v1", 8, 5, others=("plain_ray",)),
+    "cartpole-8x5": Workload("CartPole-v1", 8, 5, others=("plain Ray",)),
     "cartpole-64x16": Workload("CartPole-v1", 64, 16, ("a3c", "a2c", "a3c --link ray")),
     "cartpole-256x16": Workload("CartPole-v1", 256, 16, ("a3c", "a2c", "a3c --link ray")),
-    "lander": Workload("LunarLander-v3", 32, 16, options="--hidden 64 64 --env-backend envpool"),
-    "hopper": Workload("Hopper-v5", 32, 16),
-    "pong": Workload("ALE/Pong-v5", 16, 5, ("a3c", "a2c", "a3c --precision bfloat16"), ""),
+    "lander": Workload("LunarLander-v3", 32, 16, options="--env-backend envpool", others=("the simulator alone",)),
+    "hopper": Workload("Hopper-v5", 32, 16, options=TANH, others=("the simulator alone",)),
+    "pong": Workload("ALE/Pong-v5", 16, 5, ("a3c", "a2c", "a3c --precision bfloat16"), theirs={"policy": "CnnPolicy"}),
     "ppo": Workload("Hopper-v5", 16, 128, ("ppo",), PPO),
-    "sac": Workload("Pendulum-v1", 2, 8, ("sac", "sac --precision bfloat16"), REPLAY, ("sbx",)),
-    "td3": Workload("Pendulum-v1", 2, 8, ("td3",), REPLAY, ("sbx",)),
-    "impala": Workload("CartPole-v1", 64, 16, ("impala",), others=("on_sample_factory", "on_rllib")),
+    "sac": Workload("Pendulum-v1", 2, 8, ("sac", "sac --precision bfloat16"), REPLAY, ("SBX",)),
+    "td3": Workload("Pendulum-v1", 2, 8, ("td3",), REPLAY, ("SBX",)),
+    "impala": Workload("CartPole-v1", 64, 16, ("impala",), others=("Sample Factory", "RLlib")),
 }
-NAMES = {"sbx": "SBX", "plain_ray": "plain Ray", "on_sample_factory": "Sample Factory", "on_rllib": "RLlib"}
+LSTM = {"lstm_hidden_size": 64, "shared_lstm": True, "enable_critic_lstm": False, "net_arch": []}
+RECURRENT = {"library": "sb3_contrib", "class": "RecurrentPPO", "policy": "MlpLstmPolicy", "network": LSTM}
+DQN = "--hidden 64 64 --batch-size 32 --updates-per-step 0.25 --learning-starts 256"
+WIDE = {  # other kinds of work, with one setting of Stable-Baselines3 each
+    "normalised": Workload(
+        "Acrobot-v1", 32, 16, ("a3c",), "--normalize", theirs={"normalize": True, "pool_threads": 1}
+    ),
+    "memory": Workload("CartPole-v1", 16, 32, ("ppo",), f"{PPO} --memory lstm --hidden []", theirs=RECURRENT),
+    "masks": Workload(
+        f"{TOYS}:Masked", 16, 32, ("ppo",), PPO, theirs={"library": "sb3_contrib", "class": "MaskablePPO"}
+    ),
+    "dict": Workload(f"{TOYS}:Keyed", 16, 16, ("a3c",), theirs={"policy": "MultiInputPolicy"}),
+    "dqn": Workload("CartPole-v1", 2, 8, ("dqn",), DQN),
+    "1000-wide": Workload(f"{TOYS}:Wide", 16, 16, ("a3c",)),
+    "1-copy": Workload("CartPole-v1", 1, 5, ("a3c", "a3c --local")),
+    "1024-copies": Workload("CartPole-v1", 1024, 16, ("a3c",), theirs={"pool_threads": 2, "threads": 2}),
+}
+SCRIPTS = {
+    "plain Ray": "plain_ray.py",
+    "Sample Factory": "on_sample_factory.py",
+    "RLlib": "on_rllib.py",
+    "the simulator alone": "simulator.py",
+}
 
 
 def baselines_settings(workload):
     """Threads for torch, and for EnvPool; with none for that, Gymnasium's own environments."""
+    if workload in WIDE.values():
+        return {"SB3": {}}
     if workload.algorithms == ("impala",):
         return {}  # it has nothing like that
-    tries = [(1, 0), (2, 0)] if "sbx" in workload.others else [(1, 1), (1, 2), (2, 1), (2, 2)]
+    tries = [(1, 0), (2, 0)] if "SBX" in workload.others else [(1, 1), (1, 2), (2, 1), (2, 2)]
     tries += [(1, 0)] * (workload.copies == 8)
     return {
         f"SB3{f' on EnvPool ({pool})' * bool(pool)}, {threads} torch": {"threads": threads, "pool_threads": pool}
@@ -52,52 +76,48 @@ def baselines_settings(workload):
     }
 
 
-def peer_rate(workload, peer, settings):
-    algorithm = workload.algorithms[0].replace("a3c", "a2c")
-    work = workload._asdict() | {"algorithm": algorithm, "seconds": options.seconds, "threads": 1, "pool_threads": 0}
-    work |= settings | {"library": "sbx" if peer == "sbx" else "stable_baselines3"}
-    script = ROOT / "benchmarks/peers" / f"{peer if peer in NAMES and peer != 'sbx' else 'baselines'}.py"
-    python = (options.sample_factory if peer == "on_sample_factory" else options.peers) / "bin/python"
-    with ray_kept_local() as environment:
-        done = subprocess.run([python, script, json.dumps(work)], env=environment, capture_output=True, text=True)
-    if "steps per second: " not in done.stdout:
-        raise RuntimeError(f"{peer} failed:\n{done.stderr[-3000:]}")
-    return float(done.stdout.partition("steps per second: ")[2].split()[0])
+def peer_rate(workload, peer, settings, seconds):
+    work = workload._asdict() | {"class": workload.algorithms[0].replace("a3c", "a2c").upper(), "seconds": seconds}
+    work |= workload.theirs | settings | ({"library": "sbx"} if peer == "SBX" else {})
+    python = ROOT / ".peers/sample-factory/bin/python" if peer == "Sample Factory" else PEERS
+    return peer_output(python, SCRIPTS.get(peer, "baselines.py"), work)["steps_per_second"]
 
 
-def own_rate(workload, algorithm):
-    name, *flags = algorithm.split()
-    work = "--workers", 2, "--envs-per-worker", workload.copies // 2, "--rollout", workload.rollout
-    same = "--no-preset", "--no-normalize", *workload.options.split(), "--seconds", options.seconds
-    return steps_per_second(name, workload.env, *work, *same, *flags)
+def own_rate(workload, algorithm, seconds):
+    (name, *flags), workers = algorithm.split(), min(2, workload.copies)
+    work = "--workers", workers, "--envs-per-worker", workload.copies // workers, "--rollout", workload.rollout
+    same = "--no-preset", *["--no-normalize"] * ("--normalize" not in workload.options), *workload.options.split()
+    return steps_per_second(name, workload.env, *work, *same, *flags, seconds=seconds)
 
 
-def spread(rates):
-    return f"{statistics.median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})"
-
-
-def measure(name, workload):
+def measure(name, workload, repeats, seconds):
     settings = baselines_settings(workload)
-    # A first pass finds Stable-Baselines3's best settings. It is not counted, as its best is partly luck.
-    tried = {peer: peer_rate(workload, peer, each) for peer, each in settings.items()}
-    peers = [*sorted(tried, key=tried.get)[-2:], *workload.others]
+    # A first pass finds Stable-Baselines3's best setting. It is not counted, as its best is partly luck.
+    tried = {peer: len(settings) == 1 or peer_rate(workload, peer, each, seconds) for peer, each in settings.items()}
+    peers = [*sorted(tried, key=tried.get)[-1:], *workload.others]
+    algorithms = [each for each in workload.algorithms if "bfloat16" not in each or has_bfloat16()]
     theirs, ours = defaultdict(list), defaultdict(list)
-    for _ in range(options.repeats):
+    for _ in range(repeats):
         for peer in peers:
-            theirs[peer].append(peer_rate(workload, peer, settings.get(peer, {})))
-        for algorithm in workload.algorithms:
-            ours[algorithm].append(own_rate(workload, algorithm))
-    fastest = max(map(statistics.median, theirs.values()))
+            theirs[peer].append(peer_rate(workload, peer, settings.get(peer, {}), seconds))
+        for algorithm in algorithms:
+            ours[algorithm].append(own_rate(workload, algorithm, seconds))
+    fastest = max(statistics.median(rates) for peer, rates in theirs.items() if peer != "the simulator alone")
     for who, rates in (theirs | ours).items():
-        print_row(name, NAMES.get(who, who), spread(rates), f"{statistics.median(rates) / fastest:.2f}x")
+        print_row(name, who, spread(rates), f"{statistics.median(rates) / fastest:.2f}x")
 
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)} (default: all)")
-parser.add_argument("--peers", type=Path, default=ROOT / ".peers/main", help="the environment that has most peers")
-parser.add_argument("--sample-factory", type=Path, default=ROOT / ".peers/sample-factory")
-parser.add_argument("--repeats", type=int, default=3)
-parser.add_argument("--seconds", type=float, default=3)
-options = parser.parse_args()
-for chosen in options.workloads or WORKLOADS:
-    measure(chosen, WORKLOADS[chosen])
+def has_bfloat16():
+    from distac.nets.layers import has_bfloat16
+
+    return has_bfloat16("cpu")
+
+
+if __name__ == "__main__":
+    parser, known = argparse.ArgumentParser(description=__doc__), WORKLOADS | WIDE
+    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(known)} (default: all)")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=3)
+    options = parser.parse_args()
+    for chosen in options.workloads or known:
+        measure(chosen, known[chosen], options.repeats, options.seconds)

@@ -1,5 +1,7 @@
 """The command line. Nothing heavy is imported until a command runs."""
 
+import gc
+import importlib
 import json
 import math
 import os
@@ -65,6 +67,7 @@ def main(arguments: Sequence[str] | None = None, **defaults: Any) -> NoReturn:
         sys.stdout.flush()
     except OSError:  # the reader has gone, and Python would say so again on its way out
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()  # or Python would go over every object on its way out
     sys.exit(status)
 
 
@@ -101,7 +104,14 @@ def _drive(from_file: Options, direct: Options) -> None:
     from distac.presets.resolve import Request
     from distac.runtime.driver import Driver
 
-    Driver(Request(from_file, direct), None, _BEGAN).run()
+    request = Request(from_file, direct)
+    if request.config.local:
+        _import_torch()
+    Driver(request, None, _BEGAN).run()
+
+
+def _import_torch() -> None:
+    importlib.import_module("distac.runtime.preload")
 
 
 def _compare(arguments: list[str], defaults: Options) -> None:
@@ -173,6 +183,7 @@ def _eval(arguments: list[str]) -> None:
     given = parser.parse(arguments)
     as_json = given.pop("json", False)
     build(EvalOptions, given)  # so that a mistake is refused before torch is imported
+    _import_torch()
     from distac import api
 
     agent = api.load(given.pop("run"), best=given.pop("best", False))

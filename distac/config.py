@@ -51,6 +51,9 @@ class Config:
     address: str | None = option(None, "an existing Ray cluster")
     link: Literal["auto", "ray"] = option("auto", "auto uses a Unix socket for workers on the server's node")
     device: Literal["auto", "cpu", "cuda"] = option("auto", "where the server learns from rollouts")
+    server_threads: int = option(
+        1, "threads that it learns with (default: the cores, where that pays)", at_least=1, at_most=1024
+    )
     precision: Literal["float32", "bfloat16"] = option("float32", "of large products and convolutions, in training")
 
     # Clusters and faults

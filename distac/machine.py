@@ -21,6 +21,10 @@ def usable_cores() -> int:
     return max(1, min([cores] + [int(quota) // int(period) for quota, period in quotas if quota.isdigit()]))
 
 
+def workers_that_fit(cpus_per_worker: float) -> int:
+    return max(1, int(usable_cores() / max(1, cpus_per_worker)))
+
+
 def usable_bytes() -> int:
     limits = _limits("", "memory.max") + _limits("memory", "memory.limit_in_bytes")
     return min([psutil.virtual_memory().total] + [int(limit) for limit in limits if limit.isdigit()])

@@ -1,20 +1,23 @@
-"""Stable-Baselines3, or SBX, which has its interface."""
+"""Stable-Baselines3, or a library with its interface: SBX or SB3-Contrib."""
 
 import importlib
 
 import envpool
 import numpy as np
 import torch
+import toys
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecEnv, VecMonitor
+from stable_baselines3.common.vec_env import VecEnv, VecMonitor, VecNormalize
 from timing import WORK, Clock
+
+setting = vars(WORK).get
 
 
 class OnEnvPool(VecEnv):
     def __init__(self):
         name = WORK.env.removeprefix("ALE/")
-        self.pool = envpool.make_gymnasium(name, num_envs=WORK.copies, num_threads=WORK.pool_threads)
+        self.pool = envpool.make_gymnasium(name, num_envs=WORK.copies, num_threads=setting("pool_threads"))
         super().__init__(WORK.copies, self.pool.observation_space, self.pool.action_space)
 
     def reset(self):
@@ -51,15 +54,23 @@ class Timed(BaseCallback):
         return self.clock.rate is None
 
 
-torch.set_num_threads(WORK.threads)
-if WORK.pool_threads:
+torch.set_num_threads(setting("threads", 1))
+if setting("pool_threads"):
     envs = VecMonitor(OnEnvPool())
+elif "toys.py:" in WORK.env:
+    envs = make_vec_env(getattr(toys, WORK.env.rpartition(":")[2]), WORK.copies)
 else:
     envs = make_vec_env(WORK.env, WORK.copies, env_kwargs={"render_mode": None})
+envs = VecNormalize(envs) if setting("normalize") else envs
+
 # The default networks are distac's in this benchmark: separate 64x64 tanh, or a shared Nature CNN.
-policy, options, clock = "CnnPolicy" if "ALE" in WORK.env else "MlpPolicy", {"n_steps": WORK.rollout}, Clock()
-if WORK.algorithm in ("sac", "td3"):
-    steps = {"train_freq": WORK.rollout, "gradient_steps": WORK.rollout * WORK.copies, "learning_starts": 256}
-    options, clock = steps | {"batch_size": 256, "policy_kwargs": {"net_arch": [256, 256]}}, Clock(300)
-algorithm = getattr(importlib.import_module(WORK.library), WORK.algorithm.upper())
-algorithm(policy, envs, device="cpu", **options).learn(10**12, Timed(clock))
+options, clock = {"n_steps": WORK.rollout, "policy_kwargs": setting("network")}, Clock()
+if setting("class") in ("SAC", "TD3", "DQN"):
+    steps = WORK.rollout * WORK.copies
+    options, clock = {"train_freq": WORK.rollout, "learning_starts": 256}, Clock(300)
+    if setting("class") == "DQN":
+        options |= {"gradient_steps": steps // 4, "batch_size": 32}
+    else:
+        options |= {"gradient_steps": steps, "batch_size": 256, "policy_kwargs": {"net_arch": [256, 256]}}
+algorithm = getattr(importlib.import_module(setting("library", "stable_baselines3")), setting("class"))
+algorithm(setting("policy", "MlpPolicy"), envs, device="cpu", **options).learn(10**12, Timed(clock))

@@ -1,4 +1,4 @@
-"""What the peers' scripts share. Each takes its work as one JSON argument, and prints its steps per second."""
+"""What the peers' scripts share. Each takes its work as one JSON argument, and reports its figures as JSON."""
 
 import json
 import sys
@@ -6,6 +6,10 @@ import time
 from types import SimpleNamespace
 
 WORK = SimpleNamespace(**json.loads(sys.argv[1]))
+
+
+def report(**figures):
+    print(f"\nresult: {json.dumps(figures)}", flush=True)
 
 
 class Clock:
@@ -24,5 +28,5 @@ class Clock:
                 self.start = now, steps
             elif self.start and now >= self.start[0] + WORK.seconds and steps > self.start[1]:
                 self.rate = (steps - self.start[1]) / (now - self.start[0])
-                print(f"\nsteps per second: {self.rate}", flush=True)
+                report(steps_per_second=self.rate)
         return self.rate is None

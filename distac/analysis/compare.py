@@ -24,8 +24,9 @@ from distac.runs.saved import read_description
 from distac.runtime.console import Console
 from distac.runtime.driver import Driver
 from distac.runtime.ray_start import Connection
-from distac.runtime.series import cores_of, one_ray
+from distac.runtime.series import cores_of, one_ray, room_of
 
+_USUAL = ("a2c", "a3c")  # what is compared if nothing is named
 _PACKAGES = ("distac", "ray", "torch", "gymnasium", "numpy")
 _VARIED = ("algorithm", "workers", "quorum", "seed", "target_return", *BUDGETS)
 _REFUSED = ("algorithm", "local", "resume", "steps", "episodes", "eval_every")
@@ -44,7 +45,7 @@ def from_config_file(options: dict[str, Any]) -> dict[str, Any]:
         return options
     kept = {name: value for name, value in options.items() if name not in (*_VARIED, *_REFUSED, "max_lag", "out")}
     family = find_method(options.get("algorithm", "a3c"))
-    return kept if family.name in ("a2c", "a3c") else kept | {"algorithms": [family.name], "quorum": [1, "all"]}
+    return kept if family.name in _USUAL else kept | {"algorithms": [family.name], "quorum": [1, "all"]}
 
 
 class _Comparison:
@@ -52,7 +53,7 @@ class _Comparison:
         self.options, self.given = options, given
         for name in given.keys() & set(_REFUSED):
             raise InputError(f"compare takes no {flag(name)}: it times runs of --seconds each, on Ray.")
-        algorithms = options.algorithms or (("a2c",) if options.quorum else ("a2c", "a3c"))
+        algorithms = options.algorithms or (_USUAL[:1] if options.quorum else _USUAL)
         self.methods = {method.name: method for method in map(find_method, algorithms)}
         known = [options_of(Config) | options_of(method.loss) for method in self.methods.values()]
         for name in given:
@@ -69,8 +70,7 @@ class _Comparison:
         with one_ray(self.config, max(options.workers or [usable_cores()])) as connection:
             assert connection is not None
             self.connection: Connection = connection._replace(whole_crew=True)
-            cores = cores_of(connection)
-            room = max(1, int(cores / max(1, self.config.cpus_per_worker)))
+            cores, room = cores_of(connection), room_of(connection, self.config)
             arms = self._plan(sorted(set(options.workers or (1, max(1, room // 2), room))))
             folder = make_folder(options.out, "compare", self.config.env)
             conditions = self._conditions(arms, cores)

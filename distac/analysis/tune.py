@@ -27,7 +27,7 @@ from distac.runtime.callback import Progress
 from distac.runtime.console import Console, quoted
 from distac.runtime.driver import Driver
 from distac.runtime.interface import Judge, Trial, reported_as
-from distac.runtime.series import cores_of, one_ray
+from distac.runtime.series import one_ray, room_of
 
 BEST, TRIALS = FILES = ("best.yaml", "trials.csv")
 MOST_STEPS = 200_000  # in a trial, if no budget is given
@@ -55,7 +55,12 @@ class _Search:
         budget = {name: getattr(config, name) for name in BUDGETS if self.request.given.get(name)}
         # The rates that are found suit this many workers, and a decay suits this budget.
         self.fixed = {"workers": config.workers} | (budget or {"steps": min(config.steps or MOST_STEPS, MOST_STEPS)})
-        self.given = given | self.fixed | {"local": True, "address": None, "quiet": True, "target_return": None}
+        self.given = (
+            {"server_threads": 1}
+            | given
+            | self.fixed
+            | {"local": True, "address": None, "quiet": True, "target_return": None}
+        )
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.study = optuna.create_study(
             direction="maximize",
@@ -76,8 +81,8 @@ class _Search:
             else:
                 from distac.runtime.trials import side_by_side
 
-                room = max(1, int(cores_of(connection) / self.config.cpus_per_worker))
-                outcomes = side_by_side(self._trials(), self.options.parallel or room, self.config, connection)
+                parallel = self.options.parallel or room_of(connection, self.config)
+                outcomes = side_by_side(self._trials(), parallel, self.config, connection)
             with contextlib.closing(outcomes):
                 for number, outcome in outcomes:
                     self._record(number, outcome)

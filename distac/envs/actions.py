@@ -33,6 +33,7 @@ class ActionLayout:
         # [choices, the most options of any]: False where a choice has fewer
         self.options = np.arange(max(self.sizes, default=0)) < np.array(self.sizes, int)[:, None]
         self.decoders = list(self._make_decoders())
+        self._one_choice = isinstance(space, spaces.Discrete) and space.start == 0 and space.dtype == np.int64
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ActionLayout, (self.space,)
@@ -45,6 +46,8 @@ class ActionLayout:
 
     def split(self, actions: Array) -> list[Any]:
         """Turn the network's [N, A] into a list of N actions."""
+        if self._one_choice:
+            return list(actions.flat)
         columns = [_rows(leaf, each.decode(actions)) for leaf, each in zip(self._leaves, self.decoders, strict=True)]
         if self.space is self._leaves[0]:
             return columns[0]

@@ -47,7 +47,7 @@ class Spaces:
 
 
 class Step(NamedTuple):
-    """One step of B copies. The arrays are the caller's to keep."""
+    """One step of B copies. The caller may keep the arrays, but not change them."""
 
     observations: Observations  # each [B, ...]: what to act on next
     rewards: Array  # [B]

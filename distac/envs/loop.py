@@ -33,6 +33,7 @@ class Loop:
     ) -> None:
         """With `whole_episodes`, a copy whose episode has ended stands still until the next `reset`."""
         self._whole_episodes, self.pulse = whole_episodes, pulse or Pulse()
+        self._none = np.zeros(count, bool)
         self._calls: list[list[EnvCall]] = [[] for _ in range(count)]
         with contextlib.ExitStack() as opened:
             self.envs: list[Env] = []
@@ -58,9 +59,8 @@ class Loop:
 
     def step(self, actions: Array) -> Step:
         count, decoded = len(self.envs), self.spaces.actions.split(actions)
-        rewards = np.zeros((count, 1))  # a row takes a number or an array of one
-        terminated, truncated, valid = np.zeros(count, bool), np.zeros(count, bool), self._valid
-        finals, infos, pulse = [], {}, self.pulse
+        rewards, valid, terminated, truncated = np.zeros(count), self._valid, self._none, self._none
+        finals, infos, pulse = [], dict[int, Any](), self.pulse
         info: Mapping[str, Any]
         for copy in self._running:
             if pulse.due:
@@ -72,10 +72,12 @@ class Loop:
                     raise InputError(OLD_API) from None
                 raise
             try:
-                rewards[copy] = reward
+                rewards[copy] = reward if type(reward) is float else np.asarray(reward, float).item()
             except (TypeError, ValueError):
                 raise InputError(f"The environment's reward must be one number, not {reward!r}.") from None
             if terminal or cut:
+                if not infos:
+                    terminated, truncated = self._none.copy(), self._none.copy()
                 terminated[copy], truncated[copy], infos[copy] = terminal, not terminal, dict(info or {})
                 if not terminal:
                     self._observe(copy, observation, info, final=True)
@@ -87,7 +89,7 @@ class Loop:
         if infos and self._whole_episodes:
             self._run([copy for copy in self._running if copy not in infos])
         final_parts = tuple(map(np.array, zip(*finals, strict=True))) if finals else None
-        return Step(self._current(), rewards[:, 0], terminated, truncated, valid, final_parts, infos)
+        return Step(self._current(), rewards, terminated, truncated, valid, final_parts, infos)
 
     def call_at_reset(self, call: EnvCall) -> None:
         for waiting in self._calls:

@@ -141,7 +141,7 @@ class ObservationLayout:
     def fault(self, parts: Observations) -> str | None:
         """Name the first value that is not finite, or that is no member of its discrete space."""
         for part in self._float_parts:
-            if not (finite := np.isfinite(parts[part])).all():
+            if 0 in (finite := np.isfinite(parts[part])).tobytes():  # a fraction of the cost of `all`
                 return self._describe(parts, part, ~finite)
         if self.category_part is not None:
             offsets = parts[self.category_part] - self.starts

@@ -24,6 +24,6 @@ class Slowness(NamedTuple):
 
     def wait(self, stepped: Array, own_seconds: float) -> None:
         """Wait for the copies that took a step, one after another."""
-        copies = np.count_nonzero(stepped)
-        added = copies * self.delay + self.rng.gamma(copies, self.jitter)  # a sum of exponentials
+        copies = stepped.tolist().count(True)
+        added = copies * self.delay + (self.jitter and self.rng.gamma(copies, self.jitter))  # a sum of exponentials
         time.sleep(self.factor * (own_seconds + added) - own_seconds)

@@ -13,7 +13,7 @@ from torch.nn import functional
 from distac.errors import InputError
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"tanh": torch.tanh_, "relu": torch.relu_, "elu": functional.elu_}
-_LARGE = 2**22  # multiplications; a smaller product would not win back the time that rounding takes
+_LARGE = 64  # a product with any side shorter would not win back the time that rounding takes
 
 
 def initialized(layer: Any, gain: float = math.sqrt(2)) -> Any:
@@ -26,9 +26,14 @@ def in_bfloat16(wanted: bool, x: Tensor) -> contextlib.AbstractContextManager[An
     return torch.autocast(x.device.type, torch.bfloat16) if wanted else contextlib.nullcontext()
 
 
+def has_bfloat16(device: str) -> bool:
+    if device == "cuda":
+        return bool(torch.cuda.is_bf16_supported())
+    return bool(torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
 def require_bfloat16(device: str) -> None:
-    on_cpu = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    if not (torch.cuda.is_bf16_supported() if device == "cuda" else on_cpu):
+    if not has_bfloat16(device):
         raise InputError(f"This {'GPU' if device == 'cuda' else 'processor'} has no bfloat16. Use --precision float32.")
 
 
@@ -51,6 +56,6 @@ class Dense(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         layer: Any
         for layer in self.hidden:
-            with in_bfloat16(self.low_precision and len(x) * layer.weight.numel() >= _LARGE, x):
+            with in_bfloat16(self.low_precision and min(len(x), *layer.weight.shape) >= _LARGE, x):
                 x = self._activation(layer(x)).float()
         return x if self.output is None else self.output(x)

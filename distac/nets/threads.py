@@ -1,4 +1,4 @@
-"""How many threads compute."""
+"""How many threads compute. Leaving a function's result as a block undoes it."""
 
 import contextlib
 
@@ -7,9 +7,16 @@ import torch
 
 
 def use_threads(count: int) -> contextlib.ExitStack:
-    """In torch and in NumPy. Leaving the result as a block undoes it."""
-    undo = contextlib.ExitStack()
-    undo.callback(torch.set_num_threads, torch.get_num_threads())
+    """In torch and in NumPy."""
+    undo = use_torch_threads(count)
     undo.enter_context(threadpoolctl.threadpool_limits(count, "blas"))
-    torch.set_num_threads(count)
+    return undo
+
+
+def use_torch_threads(count: int) -> contextlib.ExitStack:
+    """For the calling thread's large operations. NumPy's threads would only spin against these."""
+    undo = contextlib.ExitStack()
+    if count != (before := torch.get_num_threads()):
+        undo.callback(torch.set_num_threads, before)
+        torch.set_num_threads(count)
     return undo

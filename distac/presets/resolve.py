@@ -20,7 +20,7 @@ from distac.envs.interface import Spaces
 from distac.envs.recipe import Recipe, find_env
 from distac.errors import InputError, suggest
 from distac.locate import has_path, import_path, locate
-from distac.machine import usable_cores
+from distac.machine import usable_cores, workers_that_fit
 from distac.nets.architecture import ENCODERS
 from distac.options import build, flag, options_of
 from distac.presets import checks, resuming
@@ -34,6 +34,7 @@ _LAG_PER_ROUND = 8
 _TUNED_UPDATES_PER_ROUND = 2  # the settings were tuned on two workers
 _MIXING_WIDTH = 128
 _WIDE = 512  # the layer width from which a GPU is taken to pay
+_THREADS_FROM, _MOST_THREADS = 256, 4  # a width; products of that size have no work for more threads
 _INHERITED = (*checks.NETWORK, "frame_stack", "frame_size", "ignore_keys")
 
 
@@ -103,6 +104,8 @@ class Request:
         config = build(Config, values | self.given)
         derived = self._derived(config)
         config = dataclasses.replace(config, **{name: derived[name] for name in derived.keys() - self.given.keys()})
+        if "server_threads" not in self.given and _threads_pay(config, spaces, self.method.loss):
+            config = dataclasses.replace(config, server_threads=min(usable_cores(), _MOST_THREADS))
         if config.device == "auto" and not _gpu_pays(config, spaces):
             config = dataclasses.replace(config, device="cpu")
         config = dataclasses.replace(config, env_backend=choose_backend(self._recipe_for(config), config))  # type: ignore[arg-type]
@@ -121,7 +124,7 @@ class Request:
 
     def _suggested(self, spaces: Spaces | None) -> dict[str, Any]:
         settings, traits = self.method.settings, self.method.loss.traits
-        workers = max(1, int(usable_cores() / max(1, self.given.get("cpus_per_worker", 1))))
+        workers = workers_that_fit(self.given.get("cpus_per_worker", 1))
         values: dict[str, Any] = {"workers": workers, "steps": DEFAULT_STEPS}
         values |= {"ship": "gradients" if traits.one_pass else "rollouts"}
         values |= {"rollout": "episode"} if traits.whole_episodes else {}
@@ -193,5 +196,14 @@ def unknown_option(name: str, algorithm: str, options: Mapping[str, Any]) -> Inp
 
 
 def _gpu_pays(config: Config, spaces: Spaces | None) -> bool:
-    large = (spaces is not None and spaces.observations.images) or max(config.hidden, default=0) >= _WIDE
+    return _learns_at_width(config, spaces, _WIDE)
+
+
+def _threads_pay(config: Config, spaces: Spaces | None, loss: type) -> bool:
+    """Only where the workers mostly wait meanwhile: a thread that has no core holds up the others."""
+    return _learns_at_width(config, spaces, _THREADS_FROM) and (issubclass(loss, ReplayOptions) or not config.overlap)
+
+
+def _learns_at_width(config: Config, spaces: Spaces | None, width: int) -> bool:
+    large = (spaces is not None and spaces.observations.images) or max(config.hidden, default=0) >= width
     return config.ship == "rollouts" and bool(large)

@@ -13,7 +13,7 @@ from distac.runs.folder import CONFIG, read_summary
 from distac.runs.saved import DESCRIPTION, Description, read_description
 
 _OF_ONE_SITTING = ("address", "quiet", "verbose")  # a run never joins a cluster that it has not just been told of
-_OF_THE_MACHINE = ("device", "env_backend")
+_OF_THE_MACHINE = ("device", "server_threads", "env_backend")
 _OF_THE_WORKERS = ("envs_per_worker", "rollout", "max_lag", "actor_lr", "critic_lr")
 _FIXED = (*NETWORK, "frame_stack", "frame_size", "ignore_keys", "log_info", "optimizer", "seed")
 _CODE = ("algorithm", "env", "encoder")

@@ -38,6 +38,7 @@ class Place(NamedTuple):
 
 def _prepare(workspace: Workspace, threads: int = 1) -> Any:
     os.environ["OMP_NUM_THREADS"] = str(threads)
+    import distac.runtime.preload  # noqa: F401
     from distac.nets.threads import use_threads
 
     use_threads(threads)
@@ -52,7 +53,7 @@ class ParameterServer:
     """If its process dies, Ray starts another under the same handle. That one is blank until the driver's `start`."""
 
     def __init__(self) -> None:
-        import distac.training.server  # noqa: F401  # now, while the workers make their environments
+        import distac.runtime.preload  # noqa: F401  # now, while the workers make their environments
 
         self._hub: Hub | None = None
         self._mail = Mail([], {})
@@ -73,6 +74,7 @@ class ParameterServer:
         return bool(torch.backends.cuda.is_built())
 
     async def start(self, workspace: Workspace, pickled_job: bytes, pickled_state: bytes) -> Place:
+        from distac.nets.threads import use_torch_threads
         from distac.training import server
 
         self._sources, scratch = _prepare(workspace), workspace.connection.scratch
@@ -80,6 +82,7 @@ class ParameterServer:
             job = pickle.loads(pickled_job)
             sockets = job.config.link == "auto" and hasattr(socket, "AF_UNIX")
             self._hub = Hub(server.ParameterServer(job, pickle.loads(pickled_state)), sockets, scratch)
+        await self._in_turn(lambda: use_torch_threads(job.config.server_threads))
         return Place(this_node(), self._hub.path)
 
     async def restore_replay(self, segment: Any) -> None:

@@ -111,8 +111,7 @@ class Crew:
             closing = [actor.close.remote() for actor, trace in everyone if trace]
             closed = ray.wait(closing, num_returns=len(closing), timeout=CLOSING_SECONDS)[0] if closing else []
             with contextlib.suppress(DistacError):
-                for _ in range(2):  # the first answer may have left the server before the last prints came
-                    self.server.collect_mail(1)
+                self.server.collect_last_mail()
             for call in closed:
                 _show_last_words(call)
         finally:

@@ -11,11 +11,15 @@ import sys
 
 import psutil
 import ray
+from ray._private.node import Node
 
 
 def main(folder: str, cpus: str, keep_logs: str) -> None:
     driver = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Ray's processes must not write to the driver's pipe
+    # The autoscaler, the dashboard's head and the log relay have nothing to do here, and each would import Ray again.
+    for helper in ("monitor", "api_server", *([] if keep_logs else ["log_monitor"])):
+        setattr(Node, f"start_{helper}", lambda *_, **__: None)
     try:
         ray.init(address="local", num_cpus=int(cpus), include_dashboard=False, log_to_driver=False, _temp_dir=folder)
         print(ray.get_runtime_context().gcs_address, file=driver, flush=True)

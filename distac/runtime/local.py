@@ -15,7 +15,7 @@ from distac.config import Config
 from distac.envs.backends import open_envs
 from distac.envs.interface import Envs, Spaces
 from distac.envs.recipe import Recipe
-from distac.nets.threads import use_threads
+from distac.nets.threads import use_threads, use_torch_threads
 from distac.runs.evaluation import evaluate_in_training
 from distac.runtime.interface import POLL_SECONDS, Score, check_same_spaces, reported_as
 from distac.runtime.restarts import Failure
@@ -70,7 +70,7 @@ class LocalRuntime:
             if contribution is None:
                 break
             began = time.perf_counter()
-            with reported_as("The parameter server"):
+            with reported_as("The parameter server"), use_torch_threads(self.config.server_threads):
                 self._due.extend(self.server.receive(contribution).items())
                 self.server.work()
             ledger.time.server += time.perf_counter() - began

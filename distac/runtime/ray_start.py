@@ -31,7 +31,7 @@ _SETTINGS = {
     "RAY_task_events_report_interval_ms": "0",
     "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program starves the workers
     "RAY_enable_worker_prestart": "1",  # so that the actors' processes start, and import torch,
-    "RAY_preload_python_modules": "torch",  # during the second that Ray's start-up spends asleep
+    "RAY_preload_python_modules": "distac.runtime.preload",  # while the driver is still joining
     "OMP_NUM_THREADS": "1",
 }
 

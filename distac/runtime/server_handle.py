@@ -58,6 +58,10 @@ class ServerHandle:
             self._lost, self._up = ServerLost(f"{_WHO} gave no sign of life for {limit:g} s."), False
             raise self._lost
 
+    def collect_last_mail(self) -> None:
+        for _ in range(2):  # the first answer may have left the server before the last prints came
+            self.collect_mail(1)
+
     def await_blank(self, say: Callable[[str], None]) -> None:
         """Wait for a process that holds nothing: the first one, or the one that Ray starts after a loss."""
         waited, said = Stopwatch(), False

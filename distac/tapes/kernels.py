@@ -42,6 +42,8 @@ def _by_torch(call: Call) -> Callable[[], Any]:
     function, arguments, keywords, result = call
     if function._schema.is_mutable:
         return partial(function, *arguments, **keywords)
+    if function in (torch.ops.aten.clone.default, torch.ops.aten._to_copy.default):
+        return partial(result.copy_, arguments[0])
     takes = [(each.name, each.type) for each in function._schema.arguments]
     for name in function.overloadpacket.overloads() if isinstance(result, Tensor) else ():
         variant = getattr(function.overloadpacket, name)

@@ -1,5 +1,7 @@
 """A recording, bound to memory of its own: a list of calls that are ready to make."""
 
+import contextvars
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -30,9 +32,10 @@ class Tape:
 
             calls, self.result = tree_map_only((View, Tensor), real, (calls, result))
             self._steps = [step for call in calls for step in steps_for(call)]
+        with np.errstate(all="ignore"):  # as in torch; a gradient that is not finite is the optimiser's to notice
+            self.play: Callable[[], None] = functools.partial(contextvars.copy_context().run, self._play)
 
-    @np.errstate(all="ignore")  # as in torch; a gradient that is not finite is the optimiser's to notice
-    def play(self) -> None:
+    def _play(self) -> None:
         for step in self._steps:
             step()
 

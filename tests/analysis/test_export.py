@@ -10,7 +10,7 @@ from gymnasium import spaces
 import distac
 from distac.analysis.export import export_onnx
 from distac.envs.spaces import leaves
-from distac.presets.catalog import find_method, names
+from distac.presets.catalog import names
 from tests import toys
 from tests.conftest import ROOT, python
 
@@ -57,14 +57,15 @@ CASES = {
     "greedy": ("dqn", toys.Masked, {"encoder": encoder}),
     "squashed": ("sac", lambda: Anything(toys.UNIT, BOUNDED), {"activation": "elu"}),
     "deterministic": ("td3", lambda: Anything(spaces.Box(0, 1, (2, 8, 8)), BOUNDED), {"normalize": False}),
+    "shared": ("a2c", lambda: Anything(toys.UNIT, BOUNDED), {"shared": True}),
+    "categories": ("impala", lambda: Anything(spaces.Discrete(9), spaces.MultiDiscrete([3, 4])), {}),
+    "no critic": ("reinforce", toys.Masked, {}),
+    "switches": ("td-ac", lambda: Anything(toys.UNIT, spaces.MultiBinary(3)), {}),
 }
 
 
-def test_the_cases_cover_every_algorithms_kind_of_policy():
-    def kinds(algorithms):
-        return {find_method(name).loss.traits.networks.policy for name in algorithms}
-
-    assert kinds(algorithm for algorithm, _, _ in CASES.values()) == kinds(names())
+def test_the_cases_cover_every_algorithm():
+    assert {algorithm for algorithm, _, _ in CASES.values()} == set(names())
 
 
 def at(value, path):
