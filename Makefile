@@ -20,7 +20,7 @@ benchmark: .venv/dev peers
 	$(BIN)/python benchmarks/throughput.py $(ARGS)
 
 # Sample Factory needs older versions of NumPy and Gymnasium than the other peers do.
-PEERS_main := stable-baselines3 sb3-contrib sbx-rl envpool "gymnasium[box2d,mujoco]" "ray[rllib]"
+PEERS_main := stable-baselines3 sb3-contrib sbx-rl envpool box2d pygame-ce mujoco imageio "ray[rllib]"
 PEERS_sample-factory := sample-factory
 .peers/%:
 	$(PYTHON) -m venv $@.partial

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import gymnasium
 import psutil
-from common import DISTAC, ROOT, output_of, print_row
+from common import ROOT, print_row, score_of
 
 FAULTS = {"kill a worker": 22, "freeze a worker": 10, "kill the server": 10, "cut off a node": 3, "kill the driver": 5}
 WORKERS, STEPS_PER_ROLLOUT = 4, 64  # the preset's 8 copies of 8 steps
@@ -132,7 +132,7 @@ def main(seed=1):
             chaos.strike(fault)
         struck = read_table(chaos.run / "metrics.csv")
         summary, episodes = chaos.finish(), read_table(chaos.run / "episodes.csv")
-        score = json.loads(output_of(*DISTAC, "eval", chaos.run, "--episodes", 100, "--json"))["mean_return"]
+        score = score_of(chaos.run)
 
     print_row("after the last fault", f"{struck['steps'][-1]:,.0f} steps", f"return {struck['return'][-1]:.0f}")
     print_row(summary["outcome"], f"{summary['steps']:,} steps", f"evaluation {score}")

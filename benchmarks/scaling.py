@@ -3,7 +3,6 @@
 python benchmarks/scaling.py [bare] [waiting] [learning] [ceiling] [most]
 """
 
-import json
 import multiprocessing
 import statistics
 import sys
@@ -11,7 +10,7 @@ import tempfile
 import time
 
 import psutil
-from common import DISTAC, output_of, print_row, spread, steps_per_second, trained
+from common import DISTAC, print_row, score_of, spread, steps_per_second, trained
 
 WAITING = ["CartPole-v1", "--delay", 0.002, "--envs-per-worker", 1, "--rollout", 20]
 WORKER_BYTES = 230 * 2**20
@@ -69,7 +68,7 @@ def learning():
     """A3C on 16 workers, with default settings."""
     for seed in range(1, 6):
         with trained(*DISTAC, "train", "a3c", "CartPole-v1", "--workers", 16, "--seed", seed) as (folder, run):
-            score = json.loads(output_of(*DISTAC, "eval", folder, "--episodes", 100, "--json"))["mean_return"]
+            score = score_of(folder)
         print_row(f"seed {seed}", run["outcome"], f"{run['steps']:,} steps", f"lag {run['mean_lag']:.1f}", score)
 
 
