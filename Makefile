@@ -12,6 +12,7 @@ test: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/python -m compileall -q distac tests  # once, and not in each of the tests' many processes
 	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile $(ARGS)
 
 peers: .peers/main .peers/sample-factory

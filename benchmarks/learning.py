@@ -6,11 +6,10 @@ python benchmarks/learning.py [SUITE...]
 """
 
 import csv
-import json
 import statistics
 import sys
 
-from common import DISTAC, ROOT, output_of, print_row, trained
+from common import DISTAC, ROOT, print_row, score_of, spread, trained
 
 from distac.config import read_options
 
@@ -31,16 +30,11 @@ SUITES = {  # each row: its name, its command, and the number of seeds
 def measure(command, seed):
     local = [] if command[1] != "-m" or {"a3c", "impala"} & set(command) else ["--local"]
     with trained(*command, *local, "--seed", seed) as (folder, summary):
-        score = json.loads(output_of(*DISTAC, "eval", folder, "--episodes", 100, "--seed", 10_000, "--json"))
+        score = score_of(folder)
         with (folder / "episodes.csv").open() as stream:
             last = statistics.fmean([float(row["return"]) for row in csv.DictReader(stream)][-50:])
         has_target = read_options(folder / "config.yaml")["target_return"] is not None
-    return summary | {"has_target": has_target, "last_50": last, "score": score["mean_return"]}
-
-
-def spread(runs, key, form=",.0f"):
-    values = sorted(run[key] for run in runs)
-    return f"{statistics.median(values):{form}} ({values[0]:{form}} to {values[-1]:{form}})"
+    return summary | {"has_target": has_target, "last_50": last, "score": score}
 
 
 print_row("run", "reached its target", "steps", "episodes", "last 50 episodes", "evaluation")
@@ -49,5 +43,5 @@ for suite in sys.argv[1:] or SUITES:
         runs = [measure(command, seed) for seed in range(1, seeds + 1)]
         solved = f"{sum(run['solved'] for run in runs)} of {seeds}"
         solved = solved if runs[0]["has_target"] else "no target"
-        counts = (spread(runs, key) for key in ("steps", "episodes", "last_50"))
-        print_row(name, solved, *counts, spread(runs, "score", ".1f"))
+        counts = (spread([run[key] for run in runs]) for key in ("steps", "episodes", "last_50"))
+        print_row(name, solved, *counts, spread([run["score"] for run in runs], ".1f"))

@@ -29,7 +29,7 @@ WORKLOADS = {
     "cartpole-8x5": Workload("CartPole-v1", 8, 5, others=("plain Ray",)),
     "cartpole-64x16": Workload("CartPole-v1", 64, 16, ("a3c", "a2c", "a3c --link ray")),
     "cartpole-256x16": Workload("CartPole-v1", 256, 16, ("a3c", "a2c", "a3c --link ray")),
-    "lander": Workload("LunarLander-v3", 32, 16, options="--env-backend envpool", others=("the simulator alone",)),
+    "lander": Workload("LunarLander-v3", 32, 16, others=("the simulator alone",)),
     "hopper": Workload("Hopper-v5", 32, 16, options=TANH, others=("the simulator alone",)),
     "pong": Workload("ALE/Pong-v5", 16, 5, ("a3c", "a2c", "a3c --precision bfloat16"), theirs={"policy": "CnnPolicy"}),
     "ppo": Workload("Hopper-v5", 16, 128, ("ppo",), PPO),
@@ -44,7 +44,7 @@ WIDE = {  # other kinds of work, with one setting of Stable-Baselines3 each
     "normalised": Workload(
         "Acrobot-v1", 32, 16, ("a3c",), "--normalize", theirs={"normalize": True, "pool_threads": 1}
     ),
-    "memory": Workload("CartPole-v1", 16, 32, ("ppo",), f"{PPO} --memory lstm --hidden []", theirs=RECURRENT),
+    "memory": Workload("CartPole-v1", 16, 32, ("ppo",), f"{PPO} --memory lstm --hidden", theirs=RECURRENT),
     "masks": Workload(
         f"{TOYS}:Masked", 16, 32, ("ppo",), PPO, theirs={"library": "sb3_contrib", "class": "MaskablePPO"}
     ),

@@ -27,6 +27,8 @@ AGREED = {
     "MountainCarContinuous-v0": ("envpool", 16),
     "Hopper-v5": ("envpool", 4),
     "HalfCheetah-v5": ("envpool", 4),
+    "LunarLander-v3": ("envpool", 4),
+    "LunarLanderContinuous-v3": ("envpool", 4),
 }
 _ALE_ARGUMENTS = {"game", "obs_type", "frameskip", "repeat_action_probability", "full_action_space"}
 _ALE_ARGUMENTS |= {"max_num_frames_per_episode"}
@@ -66,10 +68,9 @@ def open_envs(recipe: Recipe, config: Config, worker: int, incarnation: int = 0,
     assert isinstance(recipe.source, EnvSpec)
     if config.env_backend == "envpool":
         pool = _envpool(recipe.source, count, seed)
-        actions = pool.action_space
-        if isinstance(actions, gymnasium.spaces.Box):  # EnvPool's are float64 for MuJoCo, and Gymnasium's float32
-            actions = gymnasium.spaces.Box(actions.low.astype(np.float32), actions.high.astype(np.float32))
-        return Vector(pool, Spaces.of(pool.observation_space, actions), count, pool.reset(), pulse)
+        with recipe.make() as model:  # EnvPool's own spaces have wrong bounds for Box2D, and float64 actions for MuJoCo
+            spaces = Spaces.of(model.observation_space, model.action_space)
+        return Vector(pool, spaces, count, pool.reset(), pulse)
     simulator = _ale(recipe, count) if config.env_backend == "ale" else _native(recipe, recipe.source, count)
     spaces = Spaces.of(simulator.single_observation_space, simulator.single_action_space, config.ignore_keys)
     return Vector(simulator, spaces, count, simulator.reset(seed=seed), pulse)

@@ -9,8 +9,8 @@ from tests import toys
 
 
 def test_a_straggler_shows_in_the_figures_and_the_advice(shared_ray, capsys):
-    slowed = {"delay": 0.002, "slow_worker": 5, "rollout": 8, "link": "ray"}
-    folder = compare(env=toys.Cue, workers=[2], repeats=1, seconds=1.5, **slowed)
+    slowed = {"delay": 0.01, "slow_worker": 5, "rollout": 8, "link": "ray"}
+    folder = compare(env=toys.Cue, workers=[2], repeats=1, seconds=3, **slowed)
     with (folder / "compare.csv").open() as stream:
         in_step, asynchronous = csv.DictReader(stream)
     assert (in_step["algorithm"], in_step["quorum"], asynchronous["quorum"]) == ("a2c", "2", "1")

@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.envs.box2d.lunar_lander import heuristic
 
 import distac
 from distac.envs.backends import AGREED
@@ -35,7 +36,31 @@ def opened(name, backend, copies, **options):
     return worker
 
 
-@pytest.mark.parametrize("name", AGREED)
+LANDERS = [name for name in AGREED if "Lander" in name]
+
+
+@pytest.mark.parametrize("name", LANDERS)
+@pytest.mark.parametrize("random_share", [0, 0.8])
+def test_a_pilot_fares_alike_on_both_landers(name, random_share):
+    """Their ground and engines are random, so no two steps match. Landings, and then crashes, must be spread alike."""
+    env, outcomes = gymnasium.make(name), []
+    env.action_space.seed(0)
+    for backend in ("gymnasium", "envpool"):
+        envs, rng, count = opened(name, backend, 100).envs, np.random.default_rng(0), 100
+        assert envs.spaces.observations.space == env.observation_space
+        (seen,), playing, totals = envs.first, np.ones(count, bool), np.zeros((2, count))
+        actions = np.array([np.ravel(env.action_space.sample()) for _ in range(count)])
+        while playing.sum() > 5:
+            for copy in np.flatnonzero(playing):
+                actions[copy] = env.action_space.sample() if rng.random() < random_share else heuristic(env, seen[copy])
+            step = envs.step(actions)
+            totals += playing * np.array([step.rewards, step.valid])
+            (seen,), playing = step.observations, playing & ~(step.terminated | step.truncated)
+        outcomes.append(np.quantile(totals, [0.3, 0.5, 0.7], axis=1))  # of the returns and the lengths
+    np.testing.assert_allclose(*outcomes, rtol=0.03, atol=15)  # about twice the error of so few episodes
+
+
+@pytest.mark.parametrize("name", [name for name in AGREED if name not in LANDERS])
 def test_each_step_agrees_with_gymnasiums(name):
     reference = gymnasium.make(name)
     limit, env = reference.spec.max_episode_steps, reference.unwrapped
@@ -141,7 +166,7 @@ def test_a_filler_step_is_in_no_loss():
         ("CartPole-v1", {"envs_per_worker": 16, "env_kwargs": {"sutton_barto_reward": True}}, "gymnasium"),
         ("CartPole-v1", {"envs_per_worker": 16, "rollout": "episode"}, "gymnasium"),
         ("Hopper-v5", {}, "envpool"),
-        ("LunarLander-v3", {}, "gymnasium"),
+        ("BipedalWalker-v3", {}, "gymnasium"),
         ("ALE/Pong-v5", {}, "ale"),
         ("ALE/Pong-v5", {"wrappers": ["gymnasium.wrappers:RecordEpisodeStatistics"]}, "gymnasium"),
     ],

@@ -55,6 +55,7 @@ def test_a_restored_server_makes_the_same_updates_bit_for_bit(tmp_path, algorith
     restored = ParameterServer(job, Checkpoints(tmp_path).newest(print).state)
     for each in (server, restored):
         each.join(0, Member(sequence=worker.sequence))
+        each.learner.model.tapes.clear()  # a tape rounds differently from torch, so both must take to one together
     before = weights(server)
     for _ in range(10):
         contribution = worker.contribute(reply)

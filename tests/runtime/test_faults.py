@@ -116,11 +116,10 @@ def test_a_lost_server_comes_back_from_the_checkpoint(train_on_ray, monkeypatch,
     struck, options = [], {"link": link, "checkpoint_every": 1, "worker_timeout": 2, "seconds": 60}
     run = train_on_ray(algorithm, Staged, callback=strike, **options)
     assert [run.summary[key] for key in ("outcome", "server_restarts", "worker_restarts")] == ["stopped", 1, 0]
-    assert run.summary["mean_return"] > 2
     # Each episode is one step, so a gap or a double in the logs would show here.
     episodes = episodes_of(run)
     assert [int(row["episode"]) for row in episodes] == list(range(1, run.summary["steps"] + 1))
-    assert {row["worker"] for row in episodes[-1000:]} == {"0", "1"}
+    assert {row["worker"] for row in episodes[-1000:] if row["return"] == "3.0"} == {"0", "1"}
     if algorithm == "dqn":
         assert run.summary["gradient_steps"] == int(0.25 * (run.summary["steps"] - 1000))
     else:

@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import matplotlib
 import psutil
 import pytest
 
@@ -85,6 +86,7 @@ def test_ray_stays_on_this_machine_even_if_it_was_imported_first(tmp_path):
         GUARD_LOG=str(tmp_path / "guard.log"),
         TMPDIR=str(long),
         HOME=str(long),
+        MPLCONFIGDIR=matplotlib.get_cachedir(),
         RAY_ADDRESS="127.0.0.1:1",  # another cluster, which must not be joined
     )
     listening, changed, children, run = json.loads(done.stdout)
@@ -92,10 +94,10 @@ def test_ray_stays_on_this_machine_even_if_it_was_imported_first(tmp_path):
     assert addresses
     assert all(address.is_loopback for address in addresses)
     log = (tmp_path / "guard.log").read_text().splitlines()
-    assert any("dashboard.py" in line for line in log)  # the process that would ask the metadata addresses
+    assert all(any(script in line for line in log) for script in ("head.py", "agent.py", "default_worker.py"))
     assert [line for line in log if line.startswith("outside")] == ["outside the guard works"]
     assert (changed, children, done.stderr) == ([], 0, "")
-    assert [file.name for file in long.iterdir()] == ["sitecustomize.py"]
+    assert {file.name for file in long.iterdir()} <= {"sitecustomize.py", "__pycache__"}
     assert json.loads(python("-m", "distac", "eval", run, "--json").stdout)["returns"] == [3] * 10
 
 
