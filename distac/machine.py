@@ -1,8 +1,10 @@
 """How much of this machine a run may use."""
 
+import contextlib
 import os
 import platform
 import re
+import sys
 from pathlib import Path
 
 import psutil
@@ -55,3 +57,13 @@ def processor() -> str:
     listing = Path("/proc/cpuinfo")  # Python's own answer is empty on Linux
     named = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
     return named[1] if named else platform.processor() or platform.machine()
+
+
+def wake_without_interrupting() -> None:
+    """Where the system allows, let whatever runs when this thread wakes go on. The thread keeps its share of the cores.
+
+    A worker that took the server's core as its reply came would hold up the other workers' replies.
+    """
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))

@@ -19,6 +19,7 @@ from distac.envs.backends import open_envs
 from distac.envs.interface import Envs, Spaces
 from distac.envs.spaces import from_json, to_json
 from distac.errors import DistacError, ServerLost
+from distac.machine import wake_without_interrupting
 from distac.runtime.courier import Courier, Mail
 from distac.runtime.hub import Hub
 from distac.runtime.interface import Score, reported_as
@@ -194,6 +195,7 @@ class Worker(_Simulating):
     def run(self, place: Place) -> Member | None:
         """Returns once the run has stopped; or, with how far it had come, on losing touch with the server."""
         by_ray = RayLink(self._courier.server)
+        wake_without_interrupting()
         try:
             with reported_as(self._role):
                 link = SocketLink(place.socket) if place.socket and place.node == this_node() else by_ray
