@@ -22,9 +22,10 @@ Steps = list[Callable[[], Any]]
 Kernel = Callable[..., Steps | None]
 
 _SMALL = 2**13  # elements; above this, one of torch's passes beats several of NumPy's
-_LARGE_PRODUCT = 2**22  # multiplications, from which oneDNN's cost per call is small
+_LARGE_PRODUCT = 2**22  # multiplications, from which the cost of a call to torch is small
 _WIDE = 128  # and below this width, NumPy is as quick at any size
-_ONE_DNN = torch.backends.mkldnn.is_available()
+# torch's own products do not use an AMD processor's AVX-512, and oneDNN's do. Without it, torch's are the quicker.
+_ONE_DNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 KERNELS: dict[str, Kernel] = {}
 
 
@@ -148,13 +149,15 @@ def _masked_fill(out: Array, x: Array, mask: Array, value: Any) -> Steps:
 
 
 @_kernel("mm")
-def _mm(out: Array, left: Array, right: Array, bias: Array | None = None) -> Steps:
-    if _ONE_DNN and left.size * right.shape[1] >= _LARGE_PRODUCT and min(right.shape) >= _WIDE:
-        linear = torch.ops.mkldnn._linear_pointwise.default  # which torch's compiler uses for a linear layer
-        tensors = [x if x is None else torch.from_numpy(x) for x in (left, right.T, bias)]
-        kept = torch.from_numpy(out)
-        return [lambda: kept.copy_(linear(*tensors, "none", [], ""))]
-    return [partial(left.dot, right, out), *([] if bias is None else [_apply(np.add, out, out, bias)])]
+def _mm(out: Array, left: Array, right: Array, bias: Array | None = None) -> Steps | None:
+    if left.size * right.shape[1] < _LARGE_PRODUCT or min(right.shape) < _WIDE:
+        return [partial(left.dot, right, out), *([] if bias is None else [_apply(np.add, out, out, bias)])]
+    if not _ONE_DNN:
+        return None
+    linear = torch.ops.mkldnn._linear_pointwise.default  # which torch's compiler uses for a linear layer
+    tensors = [x if x is None else torch.from_numpy(x) for x in (left, right.T, bias)]
+    kept = torch.from_numpy(out)
+    return [lambda: kept.copy_(linear(*tensors, "none", [], ""))]
 
 
 @_kernel("addmm")

@@ -63,8 +63,9 @@ def examples(seed):
     return list(torch.randn(2, 3, 4, 5, generator=torch.Generator().manual_seed(seed)))
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
-def test_a_tape_equals_torch_forwards_and_backwards(name):
+@pytest.mark.parametrize(("name", "one_dnn"), [*((name, False) for name in FUNCTIONS), ("large", True)])
+def test_a_tape_equals_torch_forwards_and_backwards(name, one_dnn, monkeypatch):
+    monkeypatch.setattr("distac.tapes.kernels._ONE_DNN", one_dnn and torch.backends.mkldnn.is_available())
     function = functools.partial(with_gradients, FUNCTIONS[name])
     tape = Tape(name, function, examples(0))
     for seed in (1, 2):
