@@ -2,7 +2,7 @@
 
 The scripts and the asynchronous methods run on Ray. The rest use --local, which gives the same weights sooner.
 
-python benchmarks/learning.py [SUITE...]
+python benchmarks/learning.py [RUN...]     such as run_a3c.py or "ppo Hopper-v5"
 """
 
 import csv
@@ -14,16 +14,20 @@ from common import DISTAC, ROOT, print_row, score_of, spread, trained
 from distac.config import read_options
 
 TRAIN = [*DISTAC, "train"]
-SUITES = {  # each row: its name, its command, and the number of seeds
-    **{name: [(name, [sys.executable, ROOT / "scripts" / name], 10)] for name in ("run_a3c.py", "run_a2c.py")},
-    **{name: [(f"{name} Pendulum-v1", [*TRAIN, name, "Pendulum-v1"], 3)] for name in ("a3c", "a2c")},
-    "tutorial": [("tutorial.yaml", [*TRAIN, "--config", ROOT / "examples/tutorial.yaml"], 5)],
-    "taxi": [("a3c Taxi-v4", [*TRAIN, "a3c", "Taxi-v4"], 3)],
-    **{
-        name: [(f"{name} CartPole-v1", [*TRAIN, name, "CartPole-v1"], 3)]
-        for name in ("ppo", "impala", "dqn", "reinforce", "td-ac", "q-ac")
-    },
-    **{name: [(f"{name} Pendulum-v1", [*TRAIN, name, "Pendulum-v1"], 3)] for name in ("sac", "td3")},
+METHODS = {
+    "CartPole-v1": "reinforce q-ac td-ac ppo impala dqn",
+    "Taxi-v4": "a3c",
+    "Acrobot-v1": "a3c a2c",
+    "Pendulum-v1": "a3c a2c sac td3",
+    "LunarLander-v3": "a3c a2c ppo impala dqn",
+    "LunarLanderContinuous-v3": "a3c a2c sac td3",
+    "Hopper-v5": "a3c a2c ppo",
+    "HalfCheetah-v5": "a3c a2c ppo",
+}
+RUNS = {  # each one's command, and its number of seeds
+    **{name: ([sys.executable, ROOT / "scripts" / name], 10) for name in ("run_a3c.py", "run_a2c.py")},
+    "tutorial.yaml": ([*TRAIN, "--config", ROOT / "examples/tutorial.yaml"], 5),
+    **{f"{name} {env}": ([*TRAIN, name, env], 3) for env, names in METHODS.items() for name in names.split()},
 }
 
 
@@ -38,10 +42,9 @@ def measure(command, seed):
 
 
 print_row("run", "reached its target", "steps", "episodes", "last 50 episodes", "evaluation")
-for suite in sys.argv[1:] or SUITES:
-    for name, command, seeds in SUITES[suite]:
-        runs = [measure(command, seed) for seed in range(1, seeds + 1)]
-        solved = f"{sum(run['solved'] for run in runs)} of {seeds}"
-        solved = solved if runs[0]["has_target"] else "no target"
-        counts = (spread([run[key] for run in runs]) for key in ("steps", "episodes", "last_50"))
-        print_row(name, solved, *counts, spread([run["score"] for run in runs], ".1f"))
+for name in sys.argv[1:] or RUNS:
+    command, seeds = RUNS[name]
+    runs = [measure(command, seed) for seed in range(1, seeds + 1)]
+    solved = f"{sum(run['solved'] for run in runs)} of {seeds}" if runs[0]["has_target"] else "no target"
+    counts = (spread([run[key] for run in runs]) for key in ("steps", "episodes", "last_50"))
+    print_row(name, solved, *counts, spread([run["score"] for run in runs], ".1f"))

@@ -8,3 +8,8 @@ environments:
   CartPole-v1: {target_return: 475, steps: 1_000_000, copies: 32, actor_lr: 0.002, critic_lr: 0.006, adam_beta1: 0}
   Taxi-v4: {steps: 1_200_000}
   Pendulum-v1: {steps: 500_000, copies: 32, gamma: 0.95, lr_decay: linear, actor_lr: 0.0008, adam_beta1: 0, entropy: 0.004}
+  Acrobot-v1: {steps: 1_000_000, copies: 32, lr_decay: linear}
+  LunarLander-v3:
+    {steps: 2_000_000, copies: 32, rollout: 32, gamma: 0.998, activation: relu, lr_decay: linear, adam_beta1: 0, entropy: 0}
+  LunarLanderContinuous-v3:
+    {steps: 1_500_000, copies: 32, rollout: 32, gamma: 0.998, lr_decay: linear, critic_lr: 0.003, adam_beta1: 0, entropy: 0}

@@ -8,3 +8,6 @@ environments:
   CartPole-v1:
     {target_return: 475, steps: 200_000, copies: 8, rollout: 4, updates_per_step: 0.125, epsilon: 0, target_every: 20,
      lr_decay: linear}
+  LunarLander-v3:
+    {steps: 600_000, copies: 16, rollout: 4, updates_per_step: 0.125, replay_size: 100_000, epsilon: 0.03,
+     epsilon_steps: 40_000, lr_decay: linear}

@@ -5,3 +5,10 @@ images: {shared: true, activation: relu, hidden: [], actor_lr: 0.00025, critic_l
 memory: {hidden: [64], epochs: 4}
 environments:
   CartPole-v1: {target_return: 475, steps: 1_000_000}
+  LunarLander-v3:
+    {steps: 1_000_000, copies: 32, rollout: 64, gamma: 0.998, activation: relu, lr_decay: linear, actor_lr: 0.002,
+     critic_lr: 0.002, epochs: 4, entropy: 0.005}
+  Hopper-v5: {steps: 700_000, copies: 8, rollout: 256, lr_decay: linear, actor_lr: 0.0004, batch_size: 128}
+  HalfCheetah-v5:
+    {steps: 1_200_000, copies: 32, rollout: 64, gamma: 0.98, gae_lambda: 0.9, hidden: [128, 128], activation: relu,
+     lr_decay: linear, actor_lr: 0.0005}
