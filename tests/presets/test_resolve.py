@@ -105,6 +105,12 @@ def test_every_setting_of_a_preset_is_an_option(name):
         assert Request({}, {"algorithm": name, **options}).config.algorithm == name
 
 
+@pytest.mark.parametrize("env", catalog.find_method("a2c").settings["environments"])
+def test_a_preset_of_a2c_leaves_the_methods_like_it_what_they_are(env):
+    assert Request({}, {"algorithm": "td-ac", "env": env}).resolve(None)[1].gae_lambda == 0
+    assert Request({}, {"algorithm": "a3c", "env": env}).config.quorum == 1
+
+
 @pytest.mark.parametrize(
     ("algorithm", "env", "options", "words"),
     [
