@@ -20,7 +20,7 @@ METHODS = {
     "Acrobot-v1": "a3c a2c",
     "Pendulum-v1": "a3c a2c sac td3",
     "LunarLander-v3": "a3c a2c ppo impala dqn",
-    "LunarLanderContinuous-v3": "a3c a2c sac td3",
+    "LunarLanderContinuous-v3": "a3c a2c",
     "Hopper-v5": "a3c a2c ppo",
     "HalfCheetah-v5": "a3c a2c ppo",
 }
