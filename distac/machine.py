@@ -67,3 +67,9 @@ def wake_without_interrupting() -> None:
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def keep_to_own_core(worker: int, workers: int) -> None:
+    """Where there is a core for each worker and no more, keep this thread, and those that it starts, on its own."""
+    if sys.platform == "linux" and len(cores := sorted(os.sched_getaffinity(0))) == workers:
+        os.sched_setaffinity(0, [cores[worker]])

@@ -1,7 +1,6 @@
 """Which backend steps an environment, and opening it."""
 
 import importlib.util
-import warnings
 from typing import Any
 
 import gymnasium
@@ -12,6 +11,7 @@ from gymnasium.vector import AutoresetMode
 from distac.config import Config
 from distac.envs.interface import Envs, Spaces
 from distac.envs.loop import Loop
+from distac.envs.pool import Pool
 from distac.envs.pulse import Pulse
 from distac.envs.recipe import ATARI_FRAME_SKIP, Recipe, missing_extra
 from distac.envs.vector import Vector
@@ -30,6 +30,7 @@ AGREED = {
     "LunarLander-v3": ("envpool", 4),
     "LunarLanderContinuous-v3": ("envpool", 4),
 }
+THREADED = ("envpool", "ale")  # these hand each step to another thread, and wait for it
 _ALE_ARGUMENTS = {"game", "obs_type", "frameskip", "repeat_action_probability", "full_action_space"}
 _ALE_ARGUMENTS |= {"max_num_frames_per_episode"}
 
@@ -67,7 +68,7 @@ def open_envs(recipe: Recipe, config: Config, worker: int, incarnation: int = 0,
         return Loop(lambda copy: recipe.make(first + copy), count, seed, config.ignore_keys, whole_episodes, pulse)
     assert isinstance(recipe.source, EnvSpec)
     if config.env_backend == "envpool":
-        pool = _envpool(recipe.source, count, seed)
+        pool = Pool(recipe.source.id, count, seed)
         with recipe.make() as model:  # EnvPool's own spaces have wrong bounds for Box2D, and float64 actions for MuJoCo
             spaces = Spaces.of(model.observation_space, model.action_space)
         return Vector(pool, spaces, count, pool.reset(), pulse)
@@ -117,14 +118,3 @@ def _ale(recipe: Recipe, count: int) -> Any:
         use_fire_reset=False,  # as Gymnasium's AtariPreprocessing, which evaluation uses
         **arguments,
     )
-
-
-def _envpool(spec: EnvSpec, count: int, seed: int) -> Any:
-    import envpool
-
-    if spec.id not in envpool.list_all_envs():
-        raise InputError(f"EnvPool has no {spec.id}. Use --env-backend gymnasium.")
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of float64 bounds in its spaces
-        pool = envpool.make_gymnasium(spec.id, num_envs=count, seed=seed, num_threads=1)  # copy i gets seed + i
-        _ = pool.observation_space, pool.action_space
-    return pool

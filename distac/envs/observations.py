@@ -141,7 +141,8 @@ class ObservationLayout:
     def fault(self, parts: Observations) -> str | None:
         """Name the first value that is not finite, or that is no member of its discrete space."""
         for part in self._float_parts:
-            if 0 in (finite := np.isfinite(parts[part])).tobytes():  # a fraction of the cost of `all`
+            # The sum of squares costs a fraction of the true test, and is finite only if every value is.
+            if not math.isfinite(np.vdot(values := parts[part], values)) and not (finite := np.isfinite(values)).all():
                 return self._describe(parts, part, ~finite)
         if self.category_part is not None:
             offsets = parts[self.category_part] - self.starts

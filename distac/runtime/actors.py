@@ -15,11 +15,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import ray
 
-from distac.envs.backends import open_envs
+from distac.envs.backends import THREADED, open_envs
 from distac.envs.interface import Envs, Spaces
 from distac.envs.spaces import from_json, to_json
 from distac.errors import DistacError, ServerLost
-from distac.machine import wake_without_interrupting
+from distac.machine import keep_to_own_core, wake_without_interrupting
 from distac.runtime.courier import Courier, Mail
 from distac.runtime.hub import Hub
 from distac.runtime.interface import Score, reported_as
@@ -167,6 +167,7 @@ class Worker(_Simulating):
         super().__init__(Courier(server, (number, incarnation), beat_seconds), workspace, threads)
         self._number, self._incarnation, self._role = number, incarnation, f"Worker {number}"
         self._envs: Envs | None = None
+        self._own_ray = workspace.connection.own
 
     def open_envs(self, pickled: bytes) -> tuple[Any, Any, bool]:
         """Returns the spaces as plain data, since the driver may lack the classes of the environment's own."""
@@ -176,6 +177,9 @@ class Worker(_Simulating):
         with reported_as(self._role):
             recipe, config = pickle.loads(pickled)
             seed_globals(config.seed, self._number, self._incarnation)
+            # Two threads that take turns then share a cache. Workers that wait for each other must be free to move.
+            if self._own_ray and config.env_backend in THREADED and config.quorum_size == 1:
+                keep_to_own_core(self._number, config.workers)
             pulse.stepping = True
             self._envs = open_envs(recipe, config, self._number, self._incarnation, pulse)
             pulse.stepping = pulse.making = False

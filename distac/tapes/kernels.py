@@ -26,6 +26,7 @@ _LARGE_PRODUCT = 2**22  # multiplications, from which the cost of a call to torc
 _WIDE = 128  # and below this width, NumPy is as quick at any size
 # torch's own products do not use an AMD processor's AVX-512, and oneDNN's do. Without it, torch's are the quicker.
 _ONE_DNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_SLOW_TANH = torch.backends.cpu.get_cpu_capability() == "AVX2"  # NumPy's and torch's take twice as long as a sigmoid
 KERNELS: dict[str, Kernel] = {}
 
 
@@ -91,7 +92,7 @@ def _ufunc(ufunc: np.ufunc, out: Array, *operands: Any, alpha: float = 1, roundi
     return [_apply(ufunc, out, *operands)] if plain else None
 
 
-_UFUNCS = """add:add sub:subtract mul:multiply div:divide neg:negative exp:exp log:log sqrt:sqrt tanh:tanh abs:absolute
+_UFUNCS = """add:add sub:subtract mul:multiply div:divide neg:negative exp:exp log:log sqrt:sqrt abs:absolute
     minimum:minimum eq:equal ne:not_equal gt:greater ge:greater_equal lt:less le:less_equal logical_and:logical_and"""
 KERNELS |= {name: partial(_ufunc, getattr(np, same)) for name, same in (pair.split(":") for pair in _UFUNCS.split())}
 
@@ -122,6 +123,14 @@ def _relu(out: Array, x: Array) -> Steps:
 @_kernel("threshold_backward", small_only=True)
 def _relu_backward(out: Array, gradient: Array, y: Array, threshold: float) -> Steps:
     return [_apply(np.greater, out, y, threshold), _apply(np.multiply, out, out, gradient)]
+
+
+@_kernel("tanh")
+def _tanh(out: Array, x: Array) -> Steps:
+    if not _SLOW_TANH or out.size < _SMALL:
+        return [_apply(np.tanh, out, x)]
+    sigmoid = torch.from_numpy(out).sigmoid_  # tanh(x) = 2 sigmoid(2x) - 1, to within 2e-7
+    return [_apply(np.add, out, x, x), sigmoid, _apply(np.add, out, out, out), _apply(np.subtract, out, out, 1)]
 
 
 @_kernel("tanh_backward", small_only=True)

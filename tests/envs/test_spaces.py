@@ -158,3 +158,10 @@ def test_masks_flat_or_nested(mask):
     assert layout.mask(mask).tolist() == [[[True, False, False], [False, True, True]]]
     with pytest.raises(distac.InputError, match="5 flags"):
         layout.mask([1, 0, 1])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_value_whose_square_overflows_is_no_fault(dtype):
+    layout, largest = ObservationLayout(spaces.Box(-np.inf, np.inf, (2,), dtype)), np.finfo(dtype).max
+    assert layout.fault((np.array([[largest, 1]], dtype),)) is None
+    assert layout.fault((np.array([[largest, -np.inf]], dtype),)) == "observation[1] is -inf"

@@ -1,6 +1,7 @@
 """One suite over the three links: a direct call, a Unix socket, and a Ray call."""
 
 import json
+import sys
 from pathlib import Path
 
 import gymnasium
@@ -9,6 +10,7 @@ import pytest
 
 import distac
 from distac.config import read_options
+from distac.machine import keep_to_own_core
 from tests import toys
 from tests.algorithms.test_learning import same_weights
 from tests.envs.test_habits import episodes_of
@@ -96,3 +98,13 @@ def test_the_actors_show_under_their_names_and_a_seconds_budget_holds(train_on_r
     assert sum(name.startswith("ray::Worker") for name in names) >= 2
     assert any(name.startswith("ray::ParameterServer") for name in names)
     assert summary["outcome"] == "finished"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can tie a thread to a core")
+@pytest.mark.parametrize(("workers", "kept"), [(2, [[5]]), (3, []), (1, [])])
+def test_a_worker_keeps_to_a_core_only_if_each_has_exactly_one(monkeypatch, workers, kept):
+    asked = []
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {5, 2})
+    monkeypatch.setattr("os.sched_setaffinity", lambda _, cores: asked.append(cores))
+    keep_to_own_core(workers - 1, workers)
+    assert asked == kept

@@ -174,3 +174,13 @@ def test_memory_is_used_again_and_past_the_limit_torch_does_the_work(monkeypatch
     tapes = Tapes(enabled=True)
     played = [[tapes.play(chain, torch.ones(size)) for _ in range(CALLS_BEFORE_RECORDING)][-1] for size in (1000, 2)]
     assert played[0] is not None and played[1] is None
+
+
+def test_tanh_by_way_of_a_sigmoid_is_as_close_as_promised(monkeypatch):
+    monkeypatch.setattr("distac.tapes.kernels._SLOW_TANH", True)
+    x = np.append(np.linspace(-20, 20, 10**5), [-np.inf, np.inf, 0]).astype(np.float32)
+    out = np.empty_like(x)
+    for step in (steps := KERNELS["tanh"](out, x)):
+        step()
+    assert len(steps) > 1
+    np.testing.assert_allclose(out, np.tanh(x.astype(float)), rtol=0, atol=2e-7)
