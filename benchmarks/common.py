@@ -28,9 +28,10 @@ def trained(*command: object) -> Iterator[tuple[Path, dict]]:
         yield Path(folder), json.loads(Path(folder, "summary.json").read_text())
 
 
-def score_of(folder: Path) -> float:
-    """The saved agent's mean over 100 episodes, in a new process."""
-    return json.loads(output_of(*DISTAC, "eval", folder, "--episodes", 100, "--seed", 10_000, "--json"))["mean_return"]
+def score_of(folder: Path, episodes: int = 100) -> float:
+    """The saved agent's mean, in a new process."""
+    command = *DISTAC, "eval", folder, "--episodes", episodes, "--seed", 10_000, "--json"
+    return json.loads(output_of(*command))["mean_return"]
 
 
 def steps_per_second(*arguments: object, seconds: float, warm_up: float = 1.0) -> float:

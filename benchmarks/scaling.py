@@ -1,8 +1,9 @@
 """How far one server goes.
 
-python benchmarks/scaling.py [bare] [waiting] [learning] [ceiling] [most]
+python benchmarks/scaling.py [bare] [waiting] [learning] [sooner] [ceiling] [most]
 """
 
+import math
 import multiprocessing
 import statistics
 import sys
@@ -12,7 +13,8 @@ import time
 import psutil
 from common import DISTAC, print_row, score_of, spread, steps_per_second, trained
 
-WAITING = ["CartPole-v1", "--delay", 0.002, "--envs-per-worker", 1, "--rollout", 20]
+SLOWED = ["CartPole-v1", "--delay", 0.002, "--envs-per-worker", 1]
+WAITING = [*SLOWED, "--rollout", 20]
 WORKER_BYTES = 230 * 2**20
 
 
@@ -72,6 +74,19 @@ def learning():
         print_row(f"seed {seed}", run["outcome"], f"{run['steps']:,} steps", f"lag {run['mean_lag']:.1f}", score)
 
 
+def sooner():
+    """Seconds from the first update until CartPole's 475, when each step waits 2 ms."""
+    medians = []
+    for workers in (1, 16):
+        runs = []
+        for seed in (1, 2, 3):
+            with trained(*DISTAC, "train", "a3c", *SLOWED, "--workers", workers, "--seed", seed) as (_, run):
+                runs.append((run["seconds"] if run["solved"] else math.inf, run["steps"]))
+        seconds, steps = zip(*runs, strict=True)
+        medians.append(statistics.median(seconds))
+        print_row(workers, spread(seconds, ".1f"), spread(steps), f"{medians[0] / medians[-1]:.1f}x")
+
+
 def most():
     """As many workers as the free memory holds."""
     workers = int(0.9 * psutil.virtual_memory().available / WORKER_BYTES)
@@ -120,5 +135,5 @@ def ceiling():
                     print_row(env, link, f"quorum {quorum}", f"{run['steps_per_second'] / 5:,.0f} gradients/s")
 
 
-for part in sys.argv[1:] or ("bare", "waiting", "learning", "ceiling", "most"):
+for part in sys.argv[1:] or ("bare", "waiting", "learning", "sooner", "ceiling", "most"):
     globals()[part]()

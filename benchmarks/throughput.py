@@ -92,9 +92,7 @@ def own_rate(workload, algorithm, seconds):
 
 def measure(name, workload, repeats, seconds):
     settings = baselines_settings(workload)
-    # A first pass finds Stable-Baselines3's best setting. It is not counted, as its best is partly luck.
-    tried = {peer: len(settings) == 1 or peer_rate(workload, peer, each, seconds) for peer, each in settings.items()}
-    peers = [*sorted(tried, key=tried.get)[-1:], *workload.others]
+    peers = [*settings, *workload.others]  # every setting in every round: one noisy try can pick a slow one
     algorithms = [each for each in workload.algorithms if "bfloat16" not in each or has_bfloat16()]
     theirs, ours = defaultdict(list), defaultdict(list)
     for _ in range(repeats):

@@ -84,6 +84,7 @@ class ReplayOptions:
 
     batch_size: int = option(256, "steps in each batch from replay", at_least=1)
     updates_per_step: float = option(1.0, "batches learned from for each step collected", above=0)
+    n_step: int = option(1, "rewards summed in a target before it bootstraps", at_least=1, at_most=1000)
     replay_size: int = option(1_000_000, "observations that replay holds", at_least=1)
     learning_starts: int = option(1000, "steps collected before learning starts", at_least=0)
 

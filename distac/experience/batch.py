@@ -16,7 +16,7 @@ _LITTLE_PADDING = 0.2  # up to this share is dealt out too, so that minibatches 
 
 
 class Transitions(NamedTuple):
-    """N single steps, in no order."""
+    """N single steps, in no order. With --n-step, each stands for that many: one reward, and one discount."""
 
     observations: Parts  # each [N, ...]
     actions: Tensor  # [N, A]

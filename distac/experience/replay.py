@@ -59,12 +59,20 @@ class Replay:
         self._waiting.pop(worker, None)
 
     def sample(
-        self, size: int, rng: np.random.Generator, gamma: float, reward_scale: float, device: str
+        self, size: int, rng: np.random.Generator, gamma: float, reward_scale: float, device: str, steps: int = 1
     ) -> Transitions:
+        """Each sample spans `steps` steps, or fewer where its episode ends or has not yet gone on."""
         slots = rng.integers(self.oldest, self.written, size) % self.capacity
         while len(misses := np.flatnonzero(self.next_rows[slots] == _NONE)):
             slots[misses] = rng.integers(self.oldest, self.written, len(misses)) % self.capacity
+        rewards, discounts = self.rewards[slots], ~self.terminated[slots] * np.float32(gamma)
         next_slots = self.next_rows[slots] % self.capacity
+        for _ in range(steps - 1):
+            going = np.flatnonzero((discounts > 0) & (self.next_rows[next_slots] != _NONE))
+            taken = next_slots[going]
+            rewards[going] += discounts[going] * self.rewards[taken]
+            discounts[going] *= ~self.terminated[taken] * np.float32(gamma)
+            next_slots[going] = self.next_rows[taken] % self.capacity
 
         def tensor(array: Array) -> torch.Tensor:
             return torch.from_numpy(array).to(device)
@@ -72,8 +80,8 @@ class Replay:
         return Transitions(
             tuple(tensor(part.take(slots, 0)) for part in self.observations),
             tensor(self.actions.take(slots, 0)),
-            tensor(self.rewards[slots] * np.float32(reward_scale)),
-            tensor(~self.terminated[slots] * np.float32(gamma)),
+            tensor(rewards * np.float32(reward_scale)),
+            tensor(discounts),
             tuple(tensor(part.take(next_slots, 0)) for part in self.observations),
         )
 

@@ -117,7 +117,7 @@ class Learner:
     def _learn_from_replay(self, replay: Replay, options: ReplayOptions, reward_scale: float) -> None:
         due, gamma, device = self._due() + self._owed_from, self.config.gamma, self.config.device
         while self._iterations < due:
-            self._learn_from(replay.sample(options.batch_size, self._rng, gamma, reward_scale, device))
+            self._learn_from(replay.sample(options.batch_size, self._rng, gamma, reward_scale, device, options.n_step))
 
     def _learn_from(self, batch: Batch | Transitions) -> None:
         self._iterations += 1

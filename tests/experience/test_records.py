@@ -53,6 +53,24 @@ def test_replay_keeps_each_steps_successor_as_it_wraps(length, copies, seed):
             assert newest.items() <= found.items() <= expected.items()
 
 
+@shapes
+def test_a_sample_of_several_steps_stops_where_its_episode_does(length, copies, seed):
+    rng, successors, replay = np.random.default_rng(seed), {}, None
+    for rollout, following in itertools.islice(numbered_rollouts(rng, length, copies), 8):
+        replay = replay or Replay(4 * length * copies + seed % 30, rollout.tails, rollout.actions[0])
+        replay.add(0, rollout)
+        successors |= true_successors(rollout, following)
+    (seen,), _, rewards, discounts, (last,) = replay.sample(100, rng, 0.5, 1.0, "cpu", steps=3)
+    for row, now in enumerate(seen.ravel().tolist()):
+        total, discount = 0, 1
+        for _ in range(3):
+            if now in successors:  # a step's reward is its observation's number
+                total, discount, now = total + discount * now, discount / 2, successors[now]
+        assert rewards[row] == total
+        assert discounts[row] == (0 if now is None else discount)
+        assert now is None or last[row].item() == now
+
+
 def test_replay_keeps_each_observation_once_in_its_dtype():
     stream = numbered_rollouts(np.random.default_rng(0), 1, 2)
     rollouts = [
