@@ -77,6 +77,8 @@ class Config:
     encoder: str = option("auto", "auto, mlp, nature, a3c, small, or the import path of your own torch module")
     memory: Literal["lstm", "gru"] | None = option(None, "a recurrent layer")
     memory_size: int = option(64, "its width", at_least=1, at_most=65_536)
+    # At 1, so many samples are clipped that the best mean lies at a bound even if the best action does not.
+    initial_std: float = option(0.5, "a Gaussian policy's first deviation, on actions in [-1, 1]; not SAC's", above=0)
 
     # Learning
     gamma: float = option(0.99, "the discount", at_least=0, at_most=1)

@@ -14,9 +14,6 @@ from distac.nets.distributions import Categorical, Deterministic, Gaussian, Mixe
 MASKED = -1e30  # the logit of a forbidden option: finite, so that 0 * log(0) is 0
 _RANDOM_PICK = 1e20  # noise that drowns any Q value, but not the mask
 _REACH = 1.1  # of a Gaussian's mean: a little past a bound, so that the bound itself can be the best action
-_FIRST_STD = (
-    0.5  # at 1, so many samples are clipped that the best mean lies at a bound even if the best action does not
-)
 _SATURATED = 2.5  # where tanh is 0.987
 _LOG_STD_RANGE = (-20.0, 2.0)
 
@@ -33,13 +30,13 @@ def squash(outputs: Tensor) -> Tensor:
 
 
 class Head(nn.Module):
-    def __init__(self, kind: str, actions: ActionLayout) -> None:
+    def __init__(self, kind: str, actions: ActionLayout, initial_std: float) -> None:
         super().__init__()
         self.kind, self._options, self._numbers = kind, actions.options.shape, actions.continuous
         self._logits = actions.options.size
         self.size = self._logits + self._numbers * (2 if kind == "squashed" else 1)
         if kind == "stochastic" and self._numbers:
-            self.log_std = nn.Parameter(torch.full((self._numbers,), math.log(_FIRST_STD)))
+            self.log_std = nn.Parameter(torch.full((self._numbers,), math.log(initial_std)))
         self._uneven, self._bounded = not actions.options.all(), actions.bounded
         self.has_bound = nn.Buffer(torch.from_numpy(actions.has_bound), persistent=False)
         self.exists = nn.Buffer(torch.from_numpy(actions.options), persistent=False)

@@ -100,7 +100,7 @@ class Model(nn.Module):
             inputs = encoder(blank).shape[1] + actions
             return Tower(encoder, Dense(inputs, config.hidden, config.activation, outputs, gain))
 
-        self.head = Head(architecture.policy, spaces.actions)
+        self.head = Head(architecture.policy, spaces.actions, config.initial_std)
         critics = range(architecture.critics if architecture.critic else 0)
         self.trunk = tower() if config.shared else None
         self.memory = None

@@ -29,6 +29,8 @@ _SETTINGS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run`, each worker builds the environment again
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
+    "RAY_JEMALLOC_PROFILE": "gcs_server",  # the process that takes the next setting; nothing is profiled
+    "RAY_JEMALLOC_CONF": "narenas:1,tcache:false",  # or its idle threads' caches go on filling for many minutes
     "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program starves the workers
     "RAY_enable_worker_prestart": "1",  # so that the actors' processes start, and import torch,
     "RAY_preload_python_modules": "distac.runtime.preload",  # while the driver is still joining

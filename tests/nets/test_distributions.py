@@ -13,7 +13,7 @@ OUTPUTS = torch.randn(6, 8, generator=torch.Generator().manual_seed(0))
 
 
 def draw(kind, space, outputs, mask=None, amount=1.0):
-    head = Head(kind, ActionLayout(space)).requires_grad_(False)
+    head = Head(kind, ActionLayout(space), 0.5).requires_grad_(False)
     if hasattr(head, "log_std"):
         head.log_std.copy_(torch.tensor([-1.0, 0.5]))
     policy = head(outputs[:, : head.size].contiguous(), mask)

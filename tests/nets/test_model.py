@@ -13,6 +13,12 @@ from tests import toys
 from tests.parts import assemble
 
 
+def test_a_new_policys_actions_spread_by_the_initial_deviation():
+    env = functools.partial(toys.Walk, continuous=True)
+    _, _, (worker,) = assemble("a2c", env, initial_std=0.2, envs_per_worker=10, rollout=100)
+    assert worker.collector.collect(1.0)[0].actions.std() == pytest.approx(0.2, rel=0.1)
+
+
 @pytest.mark.parametrize("memory", ["lstm", "gru"])
 def test_stepped_memory_equals_unrolled(memory):
     _, _, (worker,) = assemble("ppo", toys.Walk, memory=memory, envs_per_worker=3, rollout=11)
