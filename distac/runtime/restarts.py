@@ -5,7 +5,7 @@ from typing import NamedTuple
 from distac.errors import RunError
 
 MOST_IN_A_ROW = 3
-_FIRST_PAUSE_SECONDS = 0.5
+_PAUSE_SECONDS = 0.5
 
 
 class Failure(NamedTuple):
@@ -14,14 +14,14 @@ class Failure(NamedTuple):
 
 
 class Streak:
-    """Failures are in a row while nothing gets done between them."""
+    """Counts the starts in a row that failed with nothing done."""
 
     def __init__(self) -> None:
         self._failures = 0
 
     def add(self, cause: str, progressed: bool) -> float:
         """Returns the seconds to pause before the next try."""
-        self._failures = 1 if progressed else self._failures + 1
+        self._failures = 0 if progressed else self._failures + 1
         if self._failures >= MOST_IN_A_ROW:
             raise RunError(f"The run ends after {self._failures} failures in a row. {cause}")
-        return float(_FIRST_PAUSE_SECONDS * (2 ** (self._failures - 1) - 1))
+        return _PAUSE_SECONDS * max(0, self._failures - 1)

@@ -174,7 +174,8 @@ def test_a_first_start_that_fails_is_tried_again_and_starts_are_staggered(train_
 
 def test_pauses_grow_and_progress_clears_the_count():
     streak = Streak()
-    assert [streak.add("why", progressed) for progressed in (False, False, True, False)] == [0, 0.5, 0, 0.5]
+    lives = False, False, True, False, False
+    assert [streak.add("why", progressed) for progressed in lives] == [0, 0.5, 0, 0, 0.5]
     with pytest.raises(distac.RunError, match=r"3 failures in a row. why"):
         streak.add("why", False)
 
