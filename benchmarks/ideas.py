@@ -22,7 +22,7 @@ METHODS = {
     "ppo": "PPO",
     "dqn": "DQN",
 }
-LONG_ROLLOUTS = {"workers": 2, "envs_per_worker": 4, "rollout": 128, "steps": 150_000}  # a short one would cut the trace
+LONG_ROLLOUTS = {"workers": 2, "envs_per_worker": 4, "rollout": 128, "steps": 100_000}  # short ones cut the trace
 RETURN = "mean return of the last 100 episodes"
 
 
@@ -55,6 +55,8 @@ def methods():
                 print_row(name, x, spread([table[x][-1] for table in tables], ",.1f"))
         panels[0].set(xscale="log", xlim=(2000, None), xlabel="steps", ylabel=RETURN)
         panels[1].set(xscale="log", xlim=(0.1, None), xlabel="seconds from the first update")
+        for axes in panels:
+            axes.xaxis.set(major_formatter="{x:,.10g}", minor_formatter="")
         save(figure, "methods.png")
 
 
@@ -66,13 +68,14 @@ def gae():
 
     with chart(2, 11, 4) as (figure, panels):
         for lambda_ in (0, 0.5, 0.95, 1):
-            tables = [curves(lambda_, seed) for seed in range(1, 11)]
+            tables = [curves(lambda_, seed) for seed in range(1, 6)]
             for axes, y in zip(panels, ("return", "critic_loss"), strict=True):
                 draw(axes, tables, "steps", y, f"λ = {lambda_}", band=True)
                 count_in_thousands(axes.xaxis)
             print_row(lambda_, spread([table["return"][-1] for table in tables]))
         panels[0].set(xlabel="steps", ylabel=RETURN)
         panels[1].set(xlabel="steps", ylabel="mean square of the advantages, normalised", yscale="log")
+        panels[1].yaxis.set(major_formatter="{x:g}", minor_formatter="")
         save(figure, "gae.png")
 
 

@@ -20,9 +20,9 @@ METHODS = {
     "Acrobot-v1": "a3c a2c",
     "Pendulum-v1": "a3c a2c sac td3",
     "LunarLander-v3": "a3c a2c ppo impala dqn",
-    "LunarLanderContinuous-v3": "a3c a2c",
+    "LunarLanderContinuous-v3": "a3c a2c sac td3",
     "Hopper-v5": "a3c a2c ppo",
-    "HalfCheetah-v5": "a3c a2c ppo",
+    "HalfCheetah-v5": "a3c a2c ppo sac td3",
 }
 RUNS = {  # each one's command, and its number of seeds
     **{name: ([sys.executable, ROOT / "scripts" / name], 10) for name in ("run_a3c.py", "run_a2c.py")},
