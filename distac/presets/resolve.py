@@ -49,6 +49,9 @@ class Request:
             self.chosen.update(self.earlier.chosen)
             from_file = resuming.carried_over(self.earlier, from_file | direct) | from_file
         self.method = find_method((from_file | direct).get("algorithm", "a3c"))
+        if self.earlier:  # an option that is newer than the run keeps its plain default, whatever a preset now says
+            newer = options_of(self.method.loss).keys() - self.earlier.options.keys()
+            from_file = {name: options_of(self.method.loss)[name].default for name in newer} | from_file
         self._options = options_of(Config) | options_of(self.method.loss)
         self.given = self._spelt_out(from_file) | self._spelt_out(direct)
         self.given.pop("algorithm", None)

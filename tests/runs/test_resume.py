@@ -17,6 +17,8 @@ from hypothesis import strategies as st
 import distac
 from distac.config import read_options
 from distac.experience.replay import Replay
+from distac.presets.catalog import find_method
+from distac.presets.resolve import Request
 from distac.runs.checkpoints import Checkpoint, Checkpoints
 from distac.runs.saved import checkpoint_files, read_snapshot
 from distac.runtime.driver import Run
@@ -245,3 +247,10 @@ def test_a_run_of_format_1_loads_and_goes_on(name):
     if name == "sac":
         replay = Checkpoints(run).newest(print).state.replay
         assert sum(np.diff(segment["span"]).item() for segment in replay) > after.summary["steps"]
+
+
+def test_a_preset_does_not_reach_an_option_that_is_newer_than_the_run(monkeypatch):
+    monkeypatch.setitem(find_method("sac").settings["defaults"], "n_step", 5)
+    old = Request({}, {"resume": True, "out": Path(__file__).parent / "format1/sac"})
+    new = Request({}, {"algorithm": "sac", "env": "Pendulum-v1"})
+    assert [request.resolve(None)[1].n_step for request in (old, new)] == [1, 5]
