@@ -9,14 +9,13 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import ray
 
 from distac.errors import DistacError
 from distac.runtime.interface import reported_as
-from distac.runtime.links import UNKNOWN, encode
+from distac.runtime.links import UNKNOWN, Line, encode
 from distac.runtime.ray_start import private_folder
 from distac.runtime.shelf import LARGE_BYTES, Shelf
 from distac.training.messages import Contribution, Reply
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
     from distac.training.server import ParameterServer
 
 T = TypeVar("T")
-_Line: TypeAlias = "Connection[Any, Any]"
 _BUFFER_BYTES = 2**20  # so that a message fits whole, and its sender never waits
 _STALL = struct.pack("ll", 5, 0)  # seconds that a worker frozen in the middle of a message may hold up the rest
 
@@ -36,8 +34,8 @@ class Hub:
         self.server, server.lends_weights = server, True
         self.failure: DistacError | None = None
         self.path: str | None = None
-        self._senders: dict[int, _Line | Future[Any]] = {}  # where to answer each worker that waits
-        self._inboxes: dict[_Line, Shelf] = {}
+        self._senders: dict[int, Line | Future[Any]] = {}  # where to answer each worker that waits
+        self._inboxes: dict[Line, Shelf] = {}
         self._calls: queue.SimpleQueue[Callable[[], Any]] = queue.SimpleQueue()
         self._selector = selectors.DefaultSelector()
         self._bell, self._ringer = socket.socketpair()
@@ -112,33 +110,33 @@ class Hub:
         accepted.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _STALL)
         accepted.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _STALL)
         assert self._folder is not None
-        self._inboxes[line := Connection(accepted.detach())] = Shelf(self._folder)
+        self._inboxes[line := Line(accepted)] = Shelf(self._folder)
         self._selector.register(line, selectors.EVENT_READ, self._read)
 
-    def _read(self, line: _Line) -> None:
+    def _read(self, line: Line) -> None:
         try:
-            contribution = self._inboxes[line].unpack(line.recv_bytes())
+            contribution = self._inboxes[line].unpack(line.receive())
         except (EOFError, OSError, KeyError):
             self._hang_up(line)
         else:
             self._outbox.release(line)
             self._receive(contribution, line)
 
-    def _send(self, sender: "_Line | Future[Any]", answer: Any) -> None:
+    def _send(self, sender: Line | Future[Any], answer: Any) -> None:
         try:
-            sender.set_result(answer) if isinstance(sender, Future) else sender.send_bytes(answer)
+            sender.set_result(answer) if isinstance(sender, Future) else sender.send(answer)
         except OSError:
             self._hang_up(sender)
 
     def _hang_up(self, line: Any) -> None:
         """If the worker has died, the driver hears so from Ray. If it was only slow, it joins again."""
         self._outbox.release(line)
-        if not line.closed:
+        if line in self._inboxes:
             self._selector.unregister(line)
             self._inboxes.pop(line).remove()
             line.close()
 
-    def _receive(self, contribution: Contribution, sender: "_Line | Future[Any]") -> None:
+    def _receive(self, contribution: Contribution, sender: Line | Future[Any]) -> None:
         if self.server.roster.awaits_answer(contribution):
             self._senders[contribution.worker] = sender
             self._advance(lambda: self.server.receive(contribution))

@@ -1,7 +1,7 @@
 """A worker's ways to the server. Both carry the same pickled messages, between processes of one run."""
 
 import pickle
-from multiprocessing.connection import Client
+import socket
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,28 @@ def _known(answer: bytes) -> bytes:
     if answer == UNKNOWN:
         raise ServerLost("The server does not know this worker.")
     return answer
+
+
+class Line:
+    """Messages over a socket. multiprocessing's own would send the length first, and so wake the reader twice."""
+
+    def __init__(self, connected: socket.socket) -> None:
+        self._socket, self._reader, self.fileno = connected, connected.makefile("rb"), connected.fileno
+
+    def send(self, message: bytes) -> None:
+        self._socket.sendall(len(message).to_bytes(8) + message)
+
+    def receive(self) -> bytes:
+        return self._read(int.from_bytes(self._read(8)))
+
+    def close(self) -> None:
+        self._reader.close()
+        self._socket.close()
+
+    def _read(self, size: int) -> bytes:
+        if len(found := self._reader.read(size) or b"") < size:  # the other end has closed, or stalled for too long
+            raise EOFError
+        return found
 
 
 class RayLink:
@@ -54,8 +76,9 @@ class SocketLink:
 
     def __init__(self, path: str) -> None:
         self._shelf = Shelf(Path(path).parent)
+        self._line = Line(unconnected := socket.socket(socket.AF_UNIX))
         try:
-            self._connection = Client(path, "AF_UNIX")
+            unconnected.connect(path)
         except OSError as error:
             raise ServerLost(str(error)) from None
 
@@ -63,8 +86,8 @@ class SocketLink:
         # With --overlap the server is still reading the last message, but it is done with the one before.
         self._shelf.release(contribution.sequence - 2)
         try:
-            self._connection.send_bytes(self._shelf.pack(contribution, [contribution.sequence]))
-            reply: Reply = self._shelf.unpack(_known(self._connection.recv_bytes()))
+            self._line.send(self._shelf.pack(contribution, [contribution.sequence]))
+            reply: Reply = self._shelf.unpack(_known(self._line.receive()))
         except (EOFError, ConnectionError, FileNotFoundError) as error:
             raise ServerLost(str(error)) from None
         return reply

@@ -75,9 +75,16 @@ def _kernel(*names: str, small_only: bool = False) -> Callable[[Kernel], Kernel]
 
 
 def _apply(ufunc: np.ufunc, out: Array, *operands: Any) -> Callable[[], Any]:
-    """A number is made an array now, or NumPy would do so at every call."""
-    kind = out.dtype if out.dtype.kind == "f" else None
-    return partial(ufunc, *[np.array(x, kind) if kind and np.isscalar(x) else x for x in operands], out=out)
+    """NumPy's quick path takes only arrays, each of the result's shape or of none, so they are made so now."""
+
+    def fitted(x: Any) -> Any:
+        if np.isscalar(x):
+            return np.array(x, out.dtype) if out.dtype.kind == "f" else x
+        return x.reshape(out.shape, copy=False) if x.size == out.size else x
+
+    if ufunc in (np.maximum, np.minimum):  # these want `out` by name, which costs more
+        return partial(ufunc, *map(fitted, operands), out=out)
+    return partial(ufunc, *map(fitted, operands), out)
 
 
 def _copy(out: Array, source: Any) -> Callable[[], Any]:
@@ -209,7 +216,7 @@ def _amin(out: Array, x: Array, dim: Any = None, keepdim: bool = False) -> Steps
 
 @_kernel("argmax")
 def _argmax(out: Array, x: Array, dim: int | None = None, keepdim: bool = False) -> Steps:
-    return [partial(x.argmax, dim, out, keepdims=keepdim)]
+    return [partial(x.argmax, dim, out, keepdims=True) if keepdim else partial(x.argmax, dim, out)]
 
 
 @_kernel("_log_softmax", small_only=True)

@@ -1,5 +1,10 @@
-import numpy as np
+import contextlib
+import socket
 
+import numpy as np
+import pytest
+
+from distac.runtime.links import Line
 from distac.runtime.shelf import LARGE_BYTES, Shelf
 
 
@@ -21,3 +26,15 @@ def test_a_slot_stands_still_until_each_reader_is_released_and_files_do_not_pile
     assert len(list(tmp_path.iterdir())) == 2
     reader.remove()
     assert (list(tmp_path.iterdir()), latest["floats"].sum()) == ([], 29 * 29 * LARGE_BYTES)
+
+
+def test_a_line_keeps_messages_apart_and_refuses_a_cut_one():
+    near, far = socket.socketpair()
+    with contextlib.closing(Line(near)) as sender, contextlib.closing(Line(far)) as reader:
+        for message in (messages := [b"", b"short", bytes(50_000)]):
+            sender.send(message)
+        near.sendall((10).to_bytes(8) + b"cut")
+        sender.close()
+        assert [reader.receive() for _ in messages] == messages
+        with pytest.raises(EOFError):
+            reader.receive()
