@@ -6,6 +6,7 @@ import envpool
 import numpy as np
 import torch
 import toys
+from playing import copies
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor, VecNormalize
@@ -60,7 +61,7 @@ if setting("pool_threads"):
 elif "toys.py:" in WORK.env:
     envs = make_vec_env(getattr(toys, WORK.env.rpartition(":")[2]), WORK.copies)
 else:
-    envs = make_vec_env(WORK.env, WORK.copies, env_kwargs={"render_mode": None})
+    envs = copies(WORK.copies)
 envs = VecNormalize(envs) if setting("normalize") else envs
 
 # The default networks are distac's in this benchmark: separate 64x64 tanh, or a shared Nature CNN.

@@ -8,9 +8,8 @@ import statistics
 import time
 
 import torch
+from playing import copies, score
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
 from timing import WORK, report
 
@@ -49,15 +48,14 @@ class Watch(BaseCallback):
 
     def evaluation(self):
         began = time.time()
-        score, _ = evaluate_policy(self.model, make_vec_env(WORK.env, 100, 10_000, **HEADLESS), 100)
+        result = score(self.model, 100)
         self.evaluating += time.time() - began
-        return score
+        return result
 
 
-HEADLESS = {"env_kwargs": {"render_mode": None}}
 torch.set_num_threads(1)  # the faster with networks this small
-name, copies, steps, normalize, options = SETTINGS[WORK.env, WORK.peer]
-envs = make_vec_env(WORK.env, copies, WORK.seed, **HEADLESS)
+name, count, steps, normalize, options = SETTINGS[WORK.env, WORK.peer]
+envs = copies(count, WORK.seed)
 envs = VecNormalize(envs, gamma=options.get("gamma", 0.99)) if normalize else envs
 algorithm = getattr(importlib.import_module("sbx" if "SBX" in WORK.peer else "stable_baselines3"), name)
 model = algorithm("MlpPolicy", envs, device="cpu", seed=WORK.seed, **options).learn(int(steps), watch := Watch())

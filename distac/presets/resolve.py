@@ -49,11 +49,10 @@ class Request:
             self.chosen.update(self.earlier.chosen)
             from_file = resuming.carried_over(self.earlier, from_file | direct) | from_file
         self.method = find_method((from_file | direct).get("algorithm", "a3c"))
-        if self.earlier:  # an option that is newer than the run keeps its plain default, whatever a preset now says
-            newer = options_of(self.method.loss).keys() - self.earlier.options.keys()
-            from_file = {name: options_of(self.method.loss)[name].default for name in newer} | from_file
         self._options = options_of(Config) | options_of(self.method.loss)
         self.given = self._spelt_out(from_file) | self._spelt_out(direct)
+        if self.earlier:
+            self.given = resuming.newer_options(self.earlier, self._options) | self.given
         self.given.pop("algorithm", None)
         env, wrappers = self.given.pop("env", "CartPole-v1"), self.given.pop("wrappers", None) or ()
         wrappers = wrappers if isinstance(wrappers, list | tuple) else [wrappers]

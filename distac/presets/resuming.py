@@ -7,7 +7,7 @@ from typing import Any
 from distac.config import BUDGETS, Config, read_options
 from distac.errors import InputError
 from distac.locate import has_path
-from distac.options import flag, options_of
+from distac.options import Option, flag, options_of
 from distac.presets.checks import NETWORK
 from distac.runs.folder import CONFIG, read_summary
 from distac.runs.saved import DESCRIPTION, Description, read_description
@@ -48,6 +48,11 @@ def carried_over(earlier: Description, given: Mapping[str, Any]) -> dict[str, An
         if "target_return" not in chosen or (read_summary(folder) or {}).get("solved"):
             options["target_return"] = None
     return {name: value for name, value in options.items() if name not in dropped}
+
+
+def newer_options(earlier: Description, options: Mapping[str, Option]) -> dict[str, Any]:
+    """Those that did not exist when the run began keep their plain defaults, whatever a preset now says."""
+    return {name: options[name].default for name in options.keys() - {*earlier.options, *_OF_THE_MACHINE}}
 
 
 def check_same_run(config: Config, earlier: Config) -> None:
