@@ -23,6 +23,8 @@ METHODS = {
     "LunarLanderContinuous-v3": "a3c a2c sac td3",
     "Hopper-v5": "a3c a2c ppo",
     "HalfCheetah-v5": "a3c a2c ppo sac td3",
+    "BipedalWalker-v3": "ppo",
+    "PongNoFrameskip-v4": "a3c",
 }
 RUNS = {  # each one's command, and its number of seeds
     **{name: ([sys.executable, ROOT / "scripts" / name], 10) for name in ("run_a3c.py", "run_a2c.py")},

@@ -15,8 +15,8 @@ environments:
     {steps: 2_000_000, copies: 32, rollout: 48, gamma: 0.998, lr_decay: linear, actor_lr: 0.0007, critic_lr: 0.003,
      adam_beta1: 0, entropy: 0}
   Hopper-v5:
-    {steps: 1_800_000, copies: 32, rollout: 32, gamma: 0.993, hidden: [128, 128], activation: tanh, lr_decay: linear,
-     actor_lr: 0.0007, critic_lr: 0.002, entropy: 0.001}
+    {steps: 4_000_000, copies: 32, rollout: 32, gamma: 0.993, hidden: [128, 128], activation: tanh, lr_decay: linear,
+     actor_lr: 0.0015, critic_lr: 0.003, entropy: 0.001}
   HalfCheetah-v5:
     {steps: 2_500_000, copies: 32, rollout: 32, gamma: 0.98, hidden: [128, 128], initial_std: 0.35, lr_decay: linear,
      critic_lr: 0.003, entropy: 0}
