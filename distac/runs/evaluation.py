@@ -14,6 +14,7 @@ from distac.envs.loop import Env, Loop
 from distac.envs.recipe import ATARI_FRAME_SKIP, Recipe, missing_extra
 from distac.errors import InputError, RunError
 from distac.experience.intervals import mean_interval
+from distac.nets.threads import use_threads
 from distac.runs.agent import Agent
 from distac.runs.environment import describe, recipe_of
 from distac.runs.video import Filmed, check_video
@@ -98,7 +99,8 @@ def _score(agent: Agent, make: Callable[[int], Env], most_copies: int, options: 
     episodes, seed, deterministic = options.episodes, options.seed, not options.stochastic
     copies = min(episodes, most_copies)
     loop = Loop(make, copies, seed, agent.config.ignore_keys, whole_episodes=True)
-    with contextlib.closing(loop):
+    # One thread: on a busy machine, waiting for a second one costs several times the work of a step.
+    with contextlib.closing(loop), use_threads(1):
         if not agent.spaces.fit(loop.spaces):
             raise InputError(
                 f"The agent learned on {agent.spaces}, but this environment has {loop.spaces}. "

@@ -6,9 +6,11 @@ import gymnasium
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
 from gymnasium import spaces
 
 import distac
+from distac.nets.threads import use_torch_threads
 from distac.runs.saved import read_snapshot
 from tests import toys
 from tests.algorithms.test_learning import same_weights
@@ -131,3 +133,17 @@ def test_init_from_takes_the_weights_the_statistics_and_the_network(train):
     ):
         with pytest.raises(distac.InputError, match=words):
             train("a2c", env, init_from=first.path, **options)
+
+
+def test_evaluation_takes_one_thread_and_gives_the_others_back(train):
+    seen = set()
+
+    class Watched(toys.Cue):
+        def step(self, action):
+            seen.add(torch.get_num_threads())
+            return super().step(action)
+
+    run = train("a2c", toys.Cue, steps=64)
+    with use_torch_threads(2):
+        distac.evaluate(run.path, Watched(), episodes=1)
+        assert (seen, torch.get_num_threads()) == ({1}, 2)
