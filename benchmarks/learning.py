@@ -24,12 +24,12 @@ METHODS = {
     "Hopper-v5": "a3c a2c ppo",
     "HalfCheetah-v5": "a3c a2c ppo sac td3",
     "BipedalWalker-v3": "ppo",
-    "PongNoFrameskip-v4": "a3c",
 }
 RUNS = {  # each one's command, and its number of seeds
     **{name: ([sys.executable, ROOT / "scripts" / name], 10) for name in ("run_a3c.py", "run_a2c.py")},
     "tutorial.yaml": ([*TRAIN, "--config", ROOT / "examples/tutorial.yaml"], 5),
     **{f"{name} {env}": ([*TRAIN, name, env], 3) for env, names in METHODS.items() for name in names.split()},
+    "a3c PongNoFrameskip-v4": ([*TRAIN, "a3c", "PongNoFrameskip-v4"], 1),  # it takes over 20 minutes
 }
 
 
