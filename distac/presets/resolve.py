@@ -31,7 +31,7 @@ from distac.training.messages import Job
 
 DEFAULT_STEPS = 1_000_000
 _LAG_PER_ROUND = 8
-_TUNED_UPDATES_PER_ROUND = 2  # the settings were tuned on two workers
+_TUNED_WORKERS = 2  # on which the settings were tuned
 _MIXING_WIDTH = 128
 _WIDE = 512  # the layer width from which a GPU is taken to pay
 _THREADS_FROM, _MOST_THREADS = 256, 4  # a width; products of that size have no work for more threads
@@ -104,7 +104,7 @@ class Request:
         if any(self.given.get(budget) for budget in BUDGETS):
             values |= dict.fromkeys((*BUDGETS, "target_return"))
         config = build(Config, values | self.given)
-        derived = self._derived(config)
+        derived = self._derived(config, values)
         config = dataclasses.replace(config, **{name: derived[name] for name in derived.keys() - self.given.keys()})
         if "server_threads" not in self.given and _threads_pay(config, spaces, self.method.loss):
             config = dataclasses.replace(config, server_threads=min(usable_cores(), _MOST_THREADS))
@@ -151,7 +151,7 @@ class Request:
     def _flattens(self) -> bool:
         return self.given.get("encoder") == "mlp"
 
-    def _derived(self, config: Config) -> dict[str, Any]:
+    def _derived(self, config: Config, suggested: dict[str, Any]) -> dict[str, Any]:
         """The defaults that follow from other options."""
         derived: dict[str, Any] = {"max_lag": _LAG_PER_ROUND * config.updates_per_round}
         if config.memory:
@@ -159,11 +159,24 @@ class Request:
         if config.rollout != "episode":
             copies = config.envs_per_worker * config.quorum_size
             derived["rollout"] = max(config.rollout, math.ceil(self.method.settings.get("least_batch", 0) / copies))
-        # Stale gradients go on pushing the way that the weights have already gone, so more lag needs smaller steps.
-        if config.updates_per_round > _TUNED_UPDATES_PER_ROUND and not issubclass(self.method.loss, ReplayOptions):
-            share = _TUNED_UPDATES_PER_ROUND / config.updates_per_round
+        if (
+            share := self._rate_share(config, suggested, self.given.get("rollout", derived.get("rollout", "episode")))
+        ) < 1:
             derived |= {name: float(f"{getattr(config, name) * share:.3g}") for name in ("actor_lr", "critic_lr")}
         return derived
+
+    def _rate_share(self, config: Config, suggested: dict[str, Any], rollout: Any) -> float:
+        """How much of the suggested learning rates this run can bear."""
+        if issubclass(self.method.loss, ReplayOptions):
+            return 1
+        # Stale gradients go on pushing the way that the weights have already gone, so more lag needs smaller steps.
+        share = _TUNED_WORKERS / config.updates_per_round
+        # A batch below one worker's part of the preset's is noisier, by the square root of the ratio.
+        tuned = suggested.get("rollout")
+        if "copies" in suggested and "batch_size" not in self._options and "episode" not in (rollout, tuned):
+            part = suggested["copies"] * (tuned or rollout) / _TUNED_WORKERS
+            share = min(share, math.sqrt(config.envs_per_worker * config.quorum_size * rollout / part))
+        return share
 
     def _recipe_for(self, config: Config) -> Recipe:
         return dataclasses.replace(self._recipe, frame_stack=config.frame_stack, frame_size=config.frame_size)

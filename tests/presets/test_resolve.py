@@ -90,6 +90,25 @@ def test_defaults_follow_the_workers():
     assert Request({}, {"workers": 16, "actor_lr": 0.01}).config.actor_lr == 0.01
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "env", "given", "share"),
+    [
+        ("a3c", "CartPole-v1", {"workers": 1, "envs_per_worker": 1}, 0.5),  # 32 steps an update, for 128
+        ("a3c", "CartPole-v1", {"workers": 1}, 1),
+        ("a3c", "CartPole-v1", {"workers": 16, "envs_per_worker": 1}, 0.125),  # the lag asks for more
+        ("a2c", "CartPole-v1", {"workers": 16}, 1),
+        ("a2c", "LunarLander-v3", {"workers": 1, "envs_per_worker": 1}, 0.25),
+        ("a2c", "LunarLander-v3", {"workers": 2, "rollout": 4}, 0.5),
+        ("ppo", "LunarLander-v3", {"workers": 2, "envs_per_worker": 1}, 1),  # its minibatches are the same
+    ],
+)
+def test_a_presets_rates_fall_with_a_smaller_batch(algorithm, env, given, share):
+    tuned, config = (
+        Request({}, {"algorithm": algorithm, "env": env} | each).config for each in ({"workers": 2}, given)
+    )
+    assert (config.actor_lr, config.critic_lr) == pytest.approx((tuned.actor_lr * share, tuned.critic_lr * share))
+
+
 def test_a_users_environment_gets_one_copy_and_a_longer_rollout():
     own, known = (Request({}, {"env": env, "workers": 2}).config for env in (toys.Walk, "Acrobot-v1"))
     assert (own.envs_per_worker, known.envs_per_worker) == (1, 16)
