@@ -76,15 +76,18 @@ def learning():
 
 def sooner():
     """Seconds from the first update until CartPole's 475, when each step waits 2 ms."""
-    medians = []
-    for workers in (1, 16):
-        runs = []
-        for seed in (1, 2, 3):
-            with trained(*DISTAC, "train", "a3c", *SLOWED, "--workers", workers, "--seed", seed) as (_, run):
-                runs.append((run["seconds"] if run["solved"] else math.inf, run["steps"]))
-        seconds, steps = zip(*runs, strict=True)
-        medians.append(statistics.median(seconds))
-        print_row(workers, spread(seconds, ".1f"), spread(steps), f"{medians[0] / medians[-1]:.1f}x")
+    shipped = "--workers 16 --ship rollouts --actor-lr 0.0005 --critic-lr 0.0015"
+    runs = {"--workers 1": [], "--workers 16": [], shipped: []}
+    command = *DISTAC, "train", "a3c", *SLOWED, "--steps", 150_000, "--target-return", 475
+    for seed in range(1, 6):
+        for flags, each in runs.items():
+            with trained(*command, *flags.split(), "--seed", seed) as (_, run):
+                each.append((run["seconds"] if run["solved"] else math.inf, run["steps"]))
+            print(flags, each[-1], file=sys.stderr, flush=True)
+    alone = statistics.median(seconds for seconds, _ in runs["--workers 1"])
+    for flags, each in runs.items():
+        seconds, steps = zip(*each, strict=True)
+        print_row(flags, spread(seconds, ".1f"), spread(steps), f"{alone / statistics.median(seconds):.1f}x")
 
 
 def most():

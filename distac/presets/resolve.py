@@ -32,6 +32,7 @@ from distac.training.messages import Job
 DEFAULT_STEPS = 1_000_000
 _LAG_PER_ROUND = 8
 _TUNED_WORKERS = 2  # on which the settings were tuned
+_FEWEST_COPIES = 4  # to which a worker is cut without a preset; fewer cost too much for each step
 _MIXING_WIDTH = 128
 _WIDE = 512  # the layer width from which a GPU is taken to pay
 _THREADS_FROM, _MOST_THREADS = 256, 4  # a width; products of that size have no work for more threads
@@ -140,11 +141,15 @@ class Request:
         # The image encoders end in a dense layer of their own, but nothing else would mix several inputs.
         if spaces and not values.get("hidden", True) and (len(spaces.observations.parts) > 1 or self._flattens):
             values["hidden"] = [_MIXING_WIDTH]
+        # More workers share the copies of two. With as many each, a budget would hold too few rounds to learn in.
+        workers = (values | self.given)["workers"]
+        each = values.get("envs_per_worker", self._options["envs_per_worker"].default)
+        values["envs_per_worker"] = min(each, max(_FEWEST_COPIES, math.ceil(each * _TUNED_WORKERS / workers)))
         values |= packages().get(self._recipe.package, {"envs_per_worker": 1})
         if self.given.get("preset", True) and isinstance(self._recipe.source, EnvSpec):
             values |= settings.get("environments", {}).get(self._recipe.source.id, {})
         if "copies" in values:
-            values["envs_per_worker"] = math.ceil(values["copies"] / (values | self.given)["workers"])
+            values["envs_per_worker"] = math.ceil(values["copies"] / workers)
         return values
 
     @property

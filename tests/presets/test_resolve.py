@@ -90,6 +90,13 @@ def test_defaults_follow_the_workers():
     assert Request({}, {"workers": 16, "actor_lr": 0.01}).config.actor_lr == 0.01
 
 
+@pytest.mark.parametrize("algorithm", ["a3c", "a2c", "ppo", "impala"])
+def test_with_no_preset_more_workers_share_the_copies(algorithm):
+    given = {"algorithm": algorithm, "env": "Pendulum-v1", "preset": False}
+    copies = [Request({}, given | {"workers": workers}).config.envs_per_worker for workers in (1, 2, 4, 8, 16)]
+    assert copies == [16, 16, 8, 4, 4]
+
+
 @pytest.mark.parametrize(
     ("algorithm", "env", "given", "share"),
     [
