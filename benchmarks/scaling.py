@@ -67,11 +67,14 @@ def bare():
 
 
 def learning():
-    """A3C on 16 workers, with default settings."""
-    for seed in range(1, 6):
-        with trained(*DISTAC, "train", "a3c", "CartPole-v1", "--workers", 16, "--seed", seed) as (folder, run):
-            score = score_of(folder)
-        print_row(f"seed {seed}", run["outcome"], f"{run['steps']:,} steps", f"lag {run['mean_lag']:.1f}", score)
+    """Evaluations after training on many workers. With --local they take turns, which gives the same mean lag as Ray."""
+    runs = ("a3c CartPole-v1", "a3c Pendulum-v1 --no-preset", "a3c LunarLander-v3 --steps 1500000", "a2c Pendulum-v1")
+    for run in (*runs, "ppo Pendulum-v1", "impala CartPole-v1"):
+        scores = []
+        for workers in (8, 16):
+            with trained(*DISTAC, "train", *run.split(), "--workers", workers, "--local", "--seed", 1) as (folder, _):
+                scores.append(f"{score_of(folder):.0f}")
+        print_row(f"`{run}`", *scores)
 
 
 def sooner():
@@ -79,7 +82,7 @@ def sooner():
     shipped = "--workers 16 --ship rollouts --actor-lr 0.0005 --critic-lr 0.0015"
     runs = {"--workers 1": [], "--workers 16": [], shipped: []}
     command = *DISTAC, "train", "a3c", *SLOWED, "--steps", 150_000, "--target-return", 475
-    for seed in range(1, 6):
+    for seed in (1, 2, 3):
         for flags, each in runs.items():
             with trained(*command, *flags.split(), "--seed", seed) as (_, run):
                 each.append((run["seconds"] if run["solved"] else math.inf, run["steps"]))
