@@ -1,13 +1,13 @@
-"""The two charts of docs/results.md. The first is timed, so run nothing else meanwhile.
+"""The charts of docs/results.md. The first is timed, so run nothing else meanwhile.
 
-python benchmarks/ideas.py [methods] [gae]
+python benchmarks/ideas.py [methods] [gae] [workers]
 """
 
 import sys
 import tempfile
 
 import numpy as np
-from common import DISTAC, ROOT, print_row, spread, trained
+from common import CREWS, DISTAC, ROOT, print_row, spread, trained
 
 import distac
 from distac.runs.curves import read_table
@@ -79,5 +79,20 @@ def gae():
         save(figure, "gae.png")
 
 
-for part in sys.argv[1:] or ("methods", "gae"):
+def workers():
+    def curves(flags, seed):
+        command = *DISTAC, "train", "a3c", "CartPole-v1", "--envs-per-worker", 1, "--local", "--steps", 80_000
+        with trained(*command, *flags.split(), "--seed", seed) as (folder, _):
+            return read_table(folder / "metrics.csv")
+
+    with chart(1, 7, 4) as (figure, (axes,)):
+        for flags in CREWS:
+            tables = [curves(flags, seed) for seed in (1, 2, 3)]
+            draw(axes, tables, "steps", "return", flags.partition(" --actor-lr")[0], band=True)
+        axes.set(xlabel="steps", ylabel=RETURN)
+        count_in_thousands(axes.xaxis)
+        save(figure, "workers.png")
+
+
+for part in sys.argv[1:] or ("methods", "gae", "workers"):
     globals()[part]()

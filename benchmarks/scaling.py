@@ -11,7 +11,7 @@ import tempfile
 import time
 
 import psutil
-from common import DISTAC, print_row, score_of, spread, steps_per_second, trained
+from common import CREWS, DISTAC, print_row, score_of, spread, steps_per_second, trained
 
 SLOWED = ["CartPole-v1", "--delay", 0.002, "--envs-per-worker", 1]
 WAITING = [*SLOWED, "--rollout", 20]
@@ -79,15 +79,14 @@ def learning():
 
 def sooner():
     """Seconds from the first update until CartPole's 475, when each step waits 2 ms."""
-    shipped = "--workers 16 --ship rollouts --actor-lr 0.0005 --critic-lr 0.0015"
-    runs = {"--workers 1": [], "--workers 16": [], shipped: []}
+    runs = {flags: [] for flags in CREWS}
     command = *DISTAC, "train", "a3c", *SLOWED, "--steps", 150_000, "--target-return", 475
     for seed in (1, 2, 3):
         for flags, each in runs.items():
             with trained(*command, *flags.split(), "--seed", seed) as (_, run):
                 each.append((run["seconds"] if run["solved"] else math.inf, run["steps"]))
             print(flags, each[-1], file=sys.stderr, flush=True)
-    alone = statistics.median(seconds for seconds, _ in runs["--workers 1"])
+    alone = statistics.median(seconds for seconds, _ in runs[CREWS[0]])
     for flags, each in runs.items():
         seconds, steps = zip(*each, strict=True)
         print_row(flags, spread(seconds, ".1f"), spread(steps), f"{alone / statistics.median(seconds):.1f}x")
