@@ -67,7 +67,7 @@ def bare():
 
 
 def learning():
-    """Evaluations after training on many workers. With --local they take turns, which gives the same mean lag as Ray."""
+    """Evaluations after training on many workers. With --local they take turns, at the same mean lag as on Ray."""
     runs = ("a3c CartPole-v1", "a3c Pendulum-v1 --no-preset", "a3c LunarLander-v3 --steps 1500000", "a2c Pendulum-v1")
     for run in (*runs, "ppo Pendulum-v1", "impala CartPole-v1"):
         scores = []
