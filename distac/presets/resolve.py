@@ -164,9 +164,8 @@ class Request:
         if config.rollout != "episode":
             copies = config.envs_per_worker * config.quorum_size
             derived["rollout"] = max(config.rollout, math.ceil(self.method.settings.get("least_batch", 0) / copies))
-        if (
-            share := self._rate_share(config, suggested, self.given.get("rollout", derived.get("rollout", "episode")))
-        ) < 1:
+        rollout = self.given.get("rollout", derived.get("rollout", config.rollout))
+        if (share := self._rate_share(config, suggested, rollout)) < 1:
             derived |= {name: float(f"{getattr(config, name) * share:.3g}") for name in ("actor_lr", "critic_lr")}
         return derived
 
