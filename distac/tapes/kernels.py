@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from distac.tapes.recording import Call
+from distac.tapes.trees import leaves, mapped
 
 Array = NDArray[Any]
 Steps = list[Callable[[], Any]]
@@ -31,10 +31,9 @@ KERNELS: dict[str, Kernel] = {}
 
 
 def steps_for(call: Call) -> Steps:
-    tensors = [leaf for leaf in tree_leaves(tuple(call)) if isinstance(leaf, Tensor)]
     kernel = KERNELS.get(call.operator.overloadpacket.__name__.removesuffix("_"))
-    if kernel and all(each.numel() and each.dtype is not torch.bfloat16 for each in tensors):
-        out, arguments, keywords = tree_map_only(Tensor, Tensor.numpy, (call.result, call.arguments, call.keywords))
+    if kernel and all(each.numel() and each.dtype is not torch.bfloat16 for each in leaves(Tensor, call)):
+        out, arguments, keywords = mapped(Tensor, Tensor.numpy, (call.result, call.arguments, call.keywords))
         if (steps := kernel(out, *arguments, **keywords)) is not None:
             return steps
     return [_by_torch(call)]

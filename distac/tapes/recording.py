@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from distac.errors import InputError
+from distac.tapes.trees import leaves, mapped
 
 _DEPEND_ON_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
@@ -72,13 +72,12 @@ class _Recorder(TorchDispatchMode):
             block.last = len(self.calls)
             return View(block, tensor.dtype, (tensor.shape, tensor.stride(), int(tensor.storage_offset())))
 
-        return tree_map_only(Tensor, view, tree)
+        return mapped(Tensor, view, tree)
 
 
 def _storages(tree: Any) -> Iterator[tuple[StorageWeakRef, int]]:
-    for leaf in tree_leaves(tree):
-        if isinstance(leaf, Tensor):
-            yield StorageWeakRef(leaf.untyped_storage()), leaf.untyped_storage().nbytes()
+    for storage in map(Tensor.untyped_storage, leaves(Tensor, tree)):
+        yield StorageWeakRef(storage), storage.nbytes()
 
 
 def record(name: str, function: Callable[[], Any]) -> tuple[list[Call], Any]:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from distac.tapes.kernels import steps_for
 from distac.tapes.recording import Block, Call, View, record
+from distac.tapes.trees import leaves, mapped
 
 
 class Tape:
@@ -30,7 +30,7 @@ class Tape:
                     return view.detach()
                 return memory[view.block].view(view.dtype).as_strided(*view.geometry)
 
-            calls, self.result = tree_map_only((View, Tensor), real, (calls, result))
+            calls, self.result = mapped((View, Tensor), real, (calls, result))
             self._steps = [step for call in calls for step in steps_for(call)]
         with np.errstate(all="ignore"):  # as in torch; a gradient that is not finite is the optimiser's to notice
             self.play: Callable[[], None] = functools.partial(contextvars.copy_context().run, self._play)
@@ -44,8 +44,8 @@ def _allocate(calls: list[Call]) -> dict[Block, Tensor]:
     """A block takes over the memory of the latest one of its size to fall out of use, which is still in the cache."""
     memory, free, ending = dict[Block, Tensor](), defaultdict[int, list[Tensor]](list), defaultdict[float, Any](list)
     for number, call in enumerate(calls):
-        for view in tree_leaves(call.result):
-            if isinstance(view, View) and (block := view.block) not in memory:
+        for view in leaves(View, call.result):
+            if (block := view.block) not in memory:
                 spare = free[block.bytes]
                 memory[block] = spare.pop() if spare else torch.empty(block.bytes, dtype=torch.uint8)
                 ending[block.last].append(block)
