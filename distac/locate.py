@@ -14,6 +14,7 @@ from typing import Any
 from distac.errors import InputError, suggest
 
 _OWN_NAME = "distac_file_"
+_PYTHONS_OWN = Path(operator.__file__).parent  # holds a few modules that Python does not list as its own
 
 
 def locate(path: Any) -> Any:
@@ -76,7 +77,7 @@ def users_file(module: ModuleType) -> Path | None:
     if not isinstance(file, str) or not file.endswith(".py") or not Path(file).is_absolute():
         return None
     package = module.__name__.partition(".")[0]
-    if package in sys.stdlib_module_names or package == "distac":
+    if package in sys.stdlib_module_names or package == "distac" or Path(file).parent == _PYTHONS_OWN:
         return None
     return None if {"site-packages", "dist-packages"} & set(Path(file).parts) else Path(file)
 

@@ -7,7 +7,6 @@ are opened once the workspace that they import from is in place.
 import asyncio
 import os
 import pickle
-import shutil
 import socket
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -24,7 +23,7 @@ from distac.runtime.courier import Courier, Mail
 from distac.runtime.hub import Hub
 from distac.runtime.interface import Score, reported_as
 from distac.runtime.links import RayLink, SocketLink
-from distac.runtime.sweep import Trace, leave_trace
+from distac.runtime.sweep import Trace, leave_trace, remove_folders
 from distac.runtime.workspace import Workspace
 from distac.training.messages import Report, Snapshot, State
 from distac.training.roster import Member
@@ -35,9 +34,10 @@ T = TypeVar("T")
 class Place(NamedTuple):
     node: str
     socket: str | None
+    folders: list[Path | None]  # that the server has made
 
 
-def _prepare(workspace: Workspace, threads: int = 1) -> Any:
+def _prepare(workspace: Workspace, threads: int = 1) -> Path | None:
     os.environ["OMP_NUM_THREADS"] = str(threads)
     import distac.runtime.preload  # noqa: F401
     from distac.nets.threads import use_threads
@@ -78,13 +78,13 @@ class ParameterServer:
         from distac.nets.threads import use_torch_threads
         from distac.training import server
 
-        self._sources, scratch = _prepare(workspace), workspace.connection.scratch
+        sources, scratch = _prepare(workspace), workspace.connection.scratch
         with reported_as("Building the networks"):
             job = pickle.loads(pickled_job)
             sockets = job.config.link == "auto" and hasattr(socket, "AF_UNIX")
             self._hub = Hub(server.ParameterServer(job, pickle.loads(pickled_state)), sockets, scratch)
         await self._in_turn(lambda: use_torch_threads(job.config.server_threads))
-        return Place(this_node(), self._hub.path)
+        return Place(this_node(), self._hub.path, [sources, self._hub.folder])
 
     async def restore_replay(self, segment: Any) -> None:
         await self._in_turn(lambda: self.hub.server.learner.restore_replay(segment))
@@ -118,10 +118,9 @@ class ParameterServer:
         if self._hub:
             await self._in_turn(self._hub.stop)
 
-    async def remove_folders(self, sockets: list[str]) -> None:
+    async def remove_folders(self, folders: list[Path | None]) -> None:
         """Those of this run's servers, the lost ones' too."""
-        for path in sockets:
-            shutil.rmtree(Path(path).parent, ignore_errors=True)
+        remove_folders(folders)
 
     async def stopped(self) -> None:
         await self._stopped.wait()
@@ -143,8 +142,7 @@ class _Simulating:
     """An actor that runs the user's environment: in the main thread, as some simulators need."""
 
     def __init__(self, courier: Courier, workspace: Workspace, threads: int) -> None:
-        self._courier, self._trace = courier, leave_trace(this_node())
-        self._sources = _prepare(workspace, threads)
+        self._courier, self._trace = courier, leave_trace(this_node(), _prepare(workspace, threads))
 
     def ready(self) -> Trace:
         """Returns once Ray has found this actor a place."""
@@ -155,8 +153,6 @@ class _Simulating:
 
     def close(self) -> Mail:
         """Returns what has not been passed on."""
-        if self._sources:
-            self._sources.cleanup()
         return self._courier.close()
 
 

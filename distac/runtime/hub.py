@@ -40,9 +40,9 @@ class Hub:
         self._selector = selectors.DefaultSelector()
         self._bell, self._ringer = socket.socketpair()
         self._selector.register(self._bell, selectors.EVENT_READ, self._take_call)
-        self._folder = private_folder(scratch) if sockets else None
-        if self._folder:
-            self.path, self._outbox = str(self._folder / "server"), Shelf(self._folder)
+        self.folder = private_folder(scratch) if sockets else None
+        if self.folder:
+            self.path, self._outbox = str(self.folder / "server"), Shelf(self.folder)
             listener = socket.socket(socket.AF_UNIX)
             listener.bind(self.path)
             listener.listen(socket.SOMAXCONN)
@@ -109,8 +109,8 @@ class Hub:
         accepted.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
         accepted.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _STALL)
         accepted.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _STALL)
-        assert self._folder is not None
-        self._inboxes[line := Line(accepted)] = Shelf(self._folder)
+        assert self.folder is not None
+        self._inboxes[line := Line(accepted)] = Shelf(self.folder)
         self._selector.register(line, selectors.EVENT_READ, self._read)
 
     def _read(self, line: Line) -> None:

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -32,7 +33,7 @@ class RayRuntime:
         self._crew = Crew(config, self._pickled, self._workspace, connection.own, self._server, incarnation)
         self.failures = self._crew.failures
         self._calls: list[bytes] = []
-        self._sockets: list[str] = []
+        self._folders: list[Path | None] = []
         self._calls_sent, self._begun = 0, False
         self._lobby = Lobby(config, connection, self._crew, say)
         self._evaluator = EvaluatorHandle(self._pickled, self._workspace, self._crew.needs)
@@ -58,7 +59,7 @@ class RayRuntime:
         self._server.await_blank(self._say)
         without_replay = pickle.dumps(state and state._replace(replay=()))
         self._place = self._server.ask("start", self._workspace, self._crew.job, without_replay)
-        self._sockets += filter(None, [self._place.socket])
+        self._folders += self._place.folders
         for segment in state.replay if state else ():
             self._server.ask("restore_replay", segment)
         self._calls_sent = 0
@@ -107,8 +108,8 @@ class RayRuntime:
         try:
             self._server.actor.stop.remote()
             self._crew.close(self._evaluator.left_to_close())
-            if self._sockets:
-                is_ready(self._server.actor.remove_folders.remote(self._sockets), CLOSING_SECONDS)
+            if any(self._folders):
+                is_ready(self._server.actor.remove_folders.remote(self._folders), CLOSING_SECONDS)
         finally:
             ray.kill(self._server.actor)
 

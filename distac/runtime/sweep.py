@@ -1,9 +1,11 @@
-"""Ending an actor's process, with every process that it started, however they have detached themselves."""
+"""Ending an actor's process, with every process that it started, however they have detached, and its files."""
 
 import contextlib
 import os
 import secrets
-from collections.abc import Collection
+import shutil
+from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -16,11 +18,12 @@ class Trace(NamedTuple):
     pid: int
     created: float  # tells the process from a later one with the same id
     mark: str  # in the environment of the programs that it starts
+    folder: Path | None
 
 
-def leave_trace(node: str) -> Trace:
+def leave_trace(node: str, folder: Path | None) -> Trace:
     os.environ[_MARK] = secrets.token_hex(16)
-    return Trace(node, os.getpid(), psutil.Process().create_time(), os.environ[_MARK])
+    return Trace(node, os.getpid(), psutil.Process().create_time(), os.environ[_MARK], folder)
 
 
 def sweep(traces: Collection[Trace]) -> None:
@@ -35,3 +38,9 @@ def sweep(traces: Collection[Trace]) -> None:
     for process in found:
         with contextlib.suppress(psutil.Error):
             process.kill()
+    remove_folders(trace.folder for trace in traces)
+
+
+def remove_folders(folders: Iterable[Path | None]) -> None:
+    for folder in filter(None, folders):
+        shutil.rmtree(folder, ignore_errors=True)

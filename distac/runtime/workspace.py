@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import cloudpickle
 
 from distac.errors import InputError
 from distac.locate import users_file
-from distac.runtime.ray_start import Connection, set_environment
+from distac.runtime.ray_start import Connection, private_folder, set_environment
 
 
 class Workspace(NamedTuple):
@@ -24,8 +23,8 @@ class Workspace(NamedTuple):
         import_path = [str(Path(entry).absolute()) for entry in sys.path]
         return cls(str(Path.cwd()), import_path, connection, {} if connection.own else _users_sources())
 
-    def enter(self) -> tempfile.TemporaryDirectory[str] | None:
-        """Returns the folder that holds the sources, if there are any. Keep it while they may be imported."""
+    def enter(self) -> Path | None:
+        """Returns the folder that holds the sources, if there are any, for the driver to have removed."""
         set_environment(self.connection.environment)
         if Path(self.folder).is_dir():
             os.chdir(self.folder)
@@ -33,12 +32,12 @@ class Workspace(NamedTuple):
         sys.path[:] = present + [entry for entry in sys.path if entry not in present]
         if not self.sources:
             return None
-        copies = tempfile.TemporaryDirectory(prefix="distac")
+        copies = private_folder()
         for name, content in self.sources.items():
-            file = Path(copies.name, name)
+            file = copies / name
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(content)
-        sys.path.append(copies.name)
+        sys.path.append(str(copies))
         return copies
 
 

@@ -2,10 +2,12 @@
 
 import json
 import os
+import secrets
 import signal
 import subprocess
 import sys
 import time
+import types
 from pathlib import Path
 
 import psutil
@@ -13,6 +15,7 @@ import pytest
 
 import distac
 from distac.runs.folder import read_failures
+from distac.runtime.ray_start import private_folder
 from distac.runtime.restarts import Streak
 from tests import toys
 from tests.envs.test_habits import episodes_of
@@ -24,6 +27,18 @@ from tests.runtime.test_ray_start import posix_only, still_running
 def actors(name):
     below = [child for child in psutil.Process().children(True) if child.status() != "zombie"]
     return [child for child in below if "".join(child.cmdline()[:1]).startswith(f"ray::{name}")]
+
+
+@pytest.fixture
+def no_copy_of_the_users_code_left(tmp_path, monkeypatch):
+    """Each actor writes the user's modules into a folder of its own, and one that is killed cannot remove it."""
+    module = types.ModuleType(f"mine_{secrets.token_hex(8)}")
+    (file := tmp_path / f"{module.__name__}.py").touch()
+    module.__file__ = str(file)
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    yield
+    (own := private_folder()).rmdir()
+    assert list(own.parent.glob(f"distac*/{file.name}")) == []
 
 
 class Fragile(Staged):
@@ -67,6 +82,7 @@ class Fragile(Staged):
         ("impala", "freeze", "auto", "hung"),
     ],
 )
+@pytest.mark.usefixtures("no_copy_of_the_users_code_left")
 def test_a_failed_worker_is_replaced_while_the_other_goes_on(train_on_ray, algorithm, fault, link, cause):
     """In step, worker 0 waits for the hung one for longer than the timeout, and is not taken for hung itself."""
 
@@ -99,6 +115,7 @@ def test_a_rollout_may_last_longer_than_the_timeout_if_no_step_does(train_on_ray
 @pytest.mark.parametrize(
     ("algorithm", "link", "fault"), [("a2c", "auto", "kill"), ("a3c", "ray", "kill"), ("dqn", "auto", "suspend")]
 )
+@pytest.mark.usefixtures("no_copy_of_the_users_code_left")
 def test_a_lost_server_comes_back_from_the_checkpoint(train_on_ray, monkeypatch, algorithm, link, fault):
     def strike(progress):
         if not progress.calls:
