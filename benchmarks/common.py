@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 DISTAC = [sys.executable, "-m", "distac"]
 PEERS = ROOT / ".peers/main/bin/python"  # `make peers` installs them
-CREWS = ("--workers 1", "--workers 16", "--workers 16 --ship rollouts --actor-lr 0.0005 --critic-lr 0.0015")
+CREWS = ("--workers 1", "--workers 16", "--workers 16 --ship rollouts")
 
 
 def output_of(*command: object) -> str:

@@ -88,7 +88,7 @@ def workers():
     with chart(1, 7, 4) as (figure, (axes,)):
         for flags in CREWS:
             tables = [curves(flags, seed) for seed in (1, 2, 3)]
-            draw(axes, tables, "steps", "return", flags.partition(" --actor-lr")[0], band=True)
+            draw(axes, tables, "steps", "return", flags, band=True)
         axes.set(xlabel="steps", ylabel=RETURN)
         count_in_thousands(axes.xaxis)
         save(figure, "workers.png")

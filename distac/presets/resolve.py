@@ -175,6 +175,8 @@ class Request:
             return 1
         # Stale gradients go on pushing the way that the weights have already gone, so more lag needs smaller steps.
         share = _TUNED_WORKERS / config.updates_per_round
+        if config.ship == "rollouts":  # only the steps are stale, as the gradient is taken on the newest weights
+            share = math.sqrt(share)
         # A batch below one worker's part of the preset's is noisier, by the square root of the ratio.
         tuned = suggested.get("rollout")
         if "copies" in suggested and "batch_size" not in self._options and "episode" not in (rollout, tuned):

@@ -15,6 +15,7 @@ from distac.runtime.actors import this_node
 from distac.runtime.interface import Judge, Trial
 from distac.runtime.ray_start import Connection
 from distac.runtime.remote import result_of
+from distac.runtime.sweep import remove_folders
 from distac.runtime.workspace import Workspace, pickle_for_actors
 
 _LOOK_SECONDS = 0.05
@@ -44,8 +45,7 @@ def run_trial(workspace: Workspace, pickled: bytes, board: Any, number: int) -> 
     try:
         return pickle.loads(pickled)(lambda stage, score: ray.get(board.ask.remote(number, stage, score)))
     finally:
-        if sources:
-            sources.cleanup()
+        remove_folders([sources])
 
 
 def side_by_side(

@@ -103,13 +103,15 @@ def test_with_no_preset_more_workers_share_the_copies(algorithm):
         ("a3c", "CartPole-v1", {"workers": 1, "envs_per_worker": 1}, 0.5),  # 32 steps an update, for 128
         ("a3c", "CartPole-v1", {"workers": 1}, 1),
         ("a3c", "CartPole-v1", {"workers": 16, "envs_per_worker": 1}, 0.125),  # the lag asks for more
+        ("a3c", "CartPole-v1", {"workers": 8, "ship": "rollouts"}, 0.5),
+        ("impala", "Pendulum-v1", {"workers": 32}, 0.25),
         ("a2c", "CartPole-v1", {"workers": 16}, 1),
         ("a2c", "LunarLander-v3", {"workers": 1, "envs_per_worker": 1}, 0.25),
         ("a2c", "LunarLander-v3", {"workers": 2, "rollout": 4}, 0.5),
         ("ppo", "LunarLander-v3", {"workers": 2, "envs_per_worker": 1}, 1),  # its minibatches are the same
     ],
 )
-def test_a_presets_rates_fall_with_a_smaller_batch(algorithm, env, given, share):
+def test_a_presets_rates_fall_with_lag_or_a_smaller_batch(algorithm, env, given, share):
     tuned, config = (
         Request({}, {"algorithm": algorithm, "env": env} | each).config for each in ({"workers": 2}, given)
     )
