@@ -1,9 +1,8 @@
 """A model's tapes: one for each function and shape of arguments that keeps coming back."""
 
-import dataclasses
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from distac.tapes.tape import Tape
+from distac.tapes.trees import mapped
 
 CALLS_BEFORE_RECORDING = 8  # recording takes about as long as this many calls
 _MOST_TAPES, _MOST_BYTES = 64, 2**28  # past these, torch does the work
@@ -35,7 +35,7 @@ class Tapes:
         tensors: list[Tensor] = []
         key = function, _signature(arguments, tensors)
         if not (tape := self._tapes.get(key)):
-            if not (tape := self._record(key, lambda inputs: function(*_filled(arguments, iter(inputs))), tensors)):
+            if not (tape := self._record(key, lambda inputs: function(*_filled(arguments, inputs)), tensors)):
                 return None
             self._tapes[key] = tape
         for kept, tensor in zip(tape.inputs, tensors, strict=True):
@@ -95,12 +95,7 @@ def _signature(tree: Any, tensors: list[Tensor]) -> Hashable:
     return signature
 
 
-def _filled(tree: Any, tensors: Iterator[Tensor]) -> Any:
+def _filled(tree: Any, tensors: list[Tensor]) -> Any:
     """The same tree, with these tensors in place of its own."""
-    if type(tree) is Tensor:
-        return next(tensors)
-    if isinstance(tree, tuple):
-        return getattr(tree, "_make", tuple)([_filled(child, tensors) for child in tree])
-    if fields := getattr(type(tree), "__dataclass_fields__", None):
-        return dataclasses.replace(tree, **{name: _filled(getattr(tree, name), tensors) for name in fields})
-    return tree
+    left = iter(tensors)
+    return mapped(Tensor, lambda each: next(left) if type(each) is Tensor else each, tree)  # a parameter stays

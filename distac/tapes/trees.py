@@ -1,5 +1,6 @@
-"""Going through nested tuples, lists and dicts. With torch's own pytrees, recording takes twice as long."""
+"""Going through nested tuples, lists, dicts and dataclasses. With torch's pytrees, recording takes twice as long."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,11 @@ def mapped(kind: Any, function: Callable[[Any], Any], tree: Any) -> Any:
         return getattr(tree, "_make", type(tree))([mapped(kind, function, child) for child in tree])
     if isinstance(tree, dict):
         return {key: mapped(kind, function, child) for key, child in tree.items()}
-    return function(tree) if isinstance(tree, kind) else tree
+    if isinstance(tree, kind):
+        return function(tree)
+    if fields := getattr(type(tree), "__dataclass_fields__", None):
+        return dataclasses.replace(tree, **{name: mapped(kind, function, getattr(tree, name)) for name in fields})
+    return tree
 
 
 def leaves(kind: Any, tree: Any) -> list[Any]:
