@@ -9,7 +9,6 @@ import os
 import pickle
 import socket
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import ray
@@ -23,7 +22,8 @@ from distac.runtime.courier import Courier, Mail
 from distac.runtime.hub import Hub
 from distac.runtime.interface import Score, reported_as
 from distac.runtime.links import RayLink, SocketLink
-from distac.runtime.sweep import Trace, leave_trace, remove_folders
+from distac.runtime.ray_start import private_folder
+from distac.runtime.sweep import Trace, leave_trace
 from distac.runtime.workspace import Workspace
 from distac.training.messages import Report, Snapshot, State
 from distac.training.roster import Member
@@ -34,16 +34,19 @@ T = TypeVar("T")
 class Place(NamedTuple):
     node: str
     socket: str | None
-    folders: list[Path | None]  # that the server has made
 
 
-def _prepare(workspace: Workspace, threads: int = 1) -> Path | None:
+def _prepare(workspace: Workspace, threads: int = 1) -> None:
     os.environ["OMP_NUM_THREADS"] = str(threads)
     import distac.runtime.preload  # noqa: F401
     from distac.nets.threads import use_threads
 
     use_threads(threads)
-    return workspace.enter()
+    workspace.enter()
+
+
+def _trace(workspace: Workspace) -> Trace:
+    return leave_trace(this_node(), private_folder(workspace.connection.scratch))
 
 
 def this_node() -> str:
@@ -74,17 +77,22 @@ class ParameterServer:
 
         return bool(torch.backends.cuda.is_built())
 
+    async def ready(self, workspace: Workspace) -> Trace:
+        self._trace = _trace(workspace)
+        return self._trace
+
     async def start(self, workspace: Workspace, pickled_job: bytes, pickled_state: bytes) -> Place:
         from distac.nets.threads import use_torch_threads
         from distac.training import server
 
-        sources, scratch = _prepare(workspace), workspace.connection.scratch
+        _prepare(workspace)
+        workspace.unpack(folder := self._trace.folder)
         with reported_as("Building the networks"):
             job = pickle.loads(pickled_job)
             sockets = job.config.link == "auto" and hasattr(socket, "AF_UNIX")
-            self._hub = Hub(server.ParameterServer(job, pickle.loads(pickled_state)), sockets, scratch)
+            self._hub = Hub(server.ParameterServer(job, pickle.loads(pickled_state)), folder if sockets else None)
         await self._in_turn(lambda: use_torch_threads(job.config.server_threads))
-        return Place(this_node(), self._hub.path, [sources, self._hub.folder])
+        return Place(this_node(), self._hub.path)
 
     async def restore_replay(self, segment: Any) -> None:
         await self._in_turn(lambda: self.hub.server.learner.restore_replay(segment))
@@ -118,10 +126,6 @@ class ParameterServer:
         if self._hub:
             await self._in_turn(self._hub.stop)
 
-    async def remove_folders(self, folders: list[Path | None]) -> None:
-        """Those of this run's servers, the lost ones' too."""
-        remove_folders(folders)
-
     async def stopped(self) -> None:
         await self._stopped.wait()
 
@@ -142,10 +146,12 @@ class _Simulating:
     """An actor that runs the user's environment: in the main thread, as some simulators need."""
 
     def __init__(self, courier: Courier, workspace: Workspace, threads: int) -> None:
-        self._courier, self._trace = courier, leave_trace(this_node(), _prepare(workspace, threads))
+        self._courier, self._workspace = courier, workspace
+        _prepare(workspace, threads)
 
     def ready(self) -> Trace:
         """Returns once Ray has found this actor a place."""
+        self._trace = _trace(self._workspace)
         return self._trace
 
     def post_to(self, server: Any) -> None:
@@ -155,6 +161,10 @@ class _Simulating:
         """Returns what has not been passed on."""
         return self._courier.close()
 
+    def _open(self, pickled: bytes) -> Any:
+        self._workspace.unpack(self._trace.folder)
+        return pickle.loads(pickled)
+
 
 class Worker(_Simulating):
     def __init__(
@@ -163,7 +173,6 @@ class Worker(_Simulating):
         super().__init__(Courier(server, (number, incarnation), beat_seconds), workspace, threads)
         self._number, self._incarnation, self._role = number, incarnation, f"Worker {number}"
         self._envs: Envs | None = None
-        self._own_ray = workspace.connection.own
 
     def open_envs(self, pickled: bytes) -> tuple[Any, Any, bool]:
         """Returns the spaces as plain data, since the driver may lack the classes of the environment's own."""
@@ -171,10 +180,10 @@ class Worker(_Simulating):
 
         pulse = self._courier.pulse
         with reported_as(self._role):
-            recipe, config = pickle.loads(pickled)
+            recipe, config = self._open(pickled)
             seed_globals(config.seed, self._number, self._incarnation)
             # Two threads that take turns then share a cache. Workers that wait for each other must be free to move.
-            if self._own_ray and config.env_backend in THREADED and config.quorum_size == 1:
+            if self._workspace.connection.own and config.env_backend in THREADED and config.quorum_size == 1:
                 keep_to_own_core(self._number, config.workers)
             pulse.stepping = True
             self._envs = open_envs(recipe, config, self._number, self._incarnation, pulse)
@@ -219,6 +228,6 @@ class Evaluator(_Simulating):
         from distac.runs.evaluation import evaluate_in_training
 
         with reported_as("The evaluator"):
-            recipe, _ = pickle.loads(pickled)
+            recipe, _ = self._open(pickled)
             result = evaluate_in_training(pickle.loads(pickled_job), recipe, pickle.loads(pickled_snapshot))
         return Score(result.mean_return, result.interval)

@@ -16,7 +16,7 @@ from distac.envs.interface import Spaces
 from distac.errors import CrashError, DistacError, ServerLost
 from distac.runtime import actors, placement
 from distac.runtime.interface import check_same_spaces
-from distac.runtime.remote import NodeLost, Stopwatch, end, result_of
+from distac.runtime.remote import NodeLost, Stopwatch, await_all, end, result_of
 from distac.runtime.restarts import Failure, Streak
 from distac.runtime.server_handle import ServerHandle
 from distac.runtime.sweep import Trace
@@ -77,7 +77,7 @@ class Crew:
             self._move_on(seat)
         calls = [seat.call for seat in self.seats if seat.call]
         ray.wait(calls, timeout=wait_seconds) if calls else time.sleep(wait_seconds)
-        returned = set(ray.wait(calls, num_returns=len(calls), timeout=0)[0] if calls else ())
+        returned = set(await_all(calls, 0))
         beats, self.server.beats = self.server.beats, {}
         for seat in self.seats:
             if seat.phase in (Phase.CLOSING, Phase.SWEEPING):
@@ -108,15 +108,13 @@ class Crew:
         """End the workers and these other actors, once their copies are closed."""
         everyone = [*((seat.actor, seat.trace) for seat in self.seats if seat.phase is not Phase.SWEEPING), *others]
         try:
-            closing = [actor.close.remote() for actor, trace in everyone if trace]
-            closed = ray.wait(closing, num_returns=len(closing), timeout=CLOSING_SECONDS)[0] if closing else []
+            closed = await_all([actor.close.remote() for actor, trace in everyone if trace], CLOSING_SECONDS)
             with contextlib.suppress(DistacError):
                 self.server.collect_last_mail()
             for call in closed:
                 _show_last_words(call)
         finally:
-            if sweeping := end(everyone):
-                ray.wait(sweeping, num_returns=len(sweeping), timeout=CLOSING_SECONDS)
+            await_all(end(everyone), CLOSING_SECONDS)
 
     def _hire(self, seat: Seat) -> Seat:
         threads = max(1, int(self._config.cpus_per_worker))

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import ray
@@ -16,7 +17,6 @@ import ray
 from distac.errors import DistacError
 from distac.runtime.interface import reported_as
 from distac.runtime.links import UNKNOWN, Line, encode
-from distac.runtime.ray_start import private_folder
 from distac.runtime.shelf import LARGE_BYTES, Shelf
 from distac.training.messages import Contribution, Reply
 from distac.training.roster import Member
@@ -30,7 +30,8 @@ _STALL = struct.pack("ll", 5, 0)  # seconds that a worker frozen in the middle o
 
 
 class Hub:
-    def __init__(self, server: "ParameterServer", sockets: bool, scratch: str | None) -> None:
+    def __init__(self, server: "ParameterServer", folder: Path | None) -> None:
+        """With a folder, workers on this node can use a socket in it."""
         self.server, server.lends_weights = server, True
         self.failure: DistacError | None = None
         self.path: str | None = None
@@ -40,7 +41,7 @@ class Hub:
         self._selector = selectors.DefaultSelector()
         self._bell, self._ringer = socket.socketpair()
         self._selector.register(self._bell, selectors.EVENT_READ, self._take_call)
-        self.folder = private_folder(scratch) if sockets else None
+        self.folder = folder
         if self.folder:
             self.path, self._outbox = str(self.folder / "server"), Shelf(self.folder)
             listener = socket.socket(socket.AF_UNIX)

@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -15,8 +14,9 @@ from distac.runtime.evaluator_handle import EvaluatorHandle
 from distac.runtime.interface import POLL_SECONDS, Score
 from distac.runtime.lobby import Lobby
 from distac.runtime.ray_start import Connection
-from distac.runtime.remote import is_ready
+from distac.runtime.remote import await_all, end
 from distac.runtime.server_handle import ServerHandle
+from distac.runtime.sweep import Trace
 from distac.runtime.workspace import Workspace, pickle_for_actors
 from distac.training.messages import Job, Report, Snapshot, State
 
@@ -33,7 +33,7 @@ class RayRuntime:
         self._crew = Crew(config, self._pickled, self._workspace, connection.own, self._server, incarnation)
         self.failures = self._crew.failures
         self._calls: list[bytes] = []
-        self._folders: list[Path | None] = []
+        self._server_traces: list[Trace] = []  # a lost one's folder stays to the end, as workers may still write there
         self._calls_sent, self._begun = 0, False
         self._lobby = Lobby(config, connection, self._crew, say)
         self._evaluator = EvaluatorHandle(self._pickled, self._workspace, self._crew.needs)
@@ -57,9 +57,9 @@ class RayRuntime:
             self._crew.job = ray.put(pickle_for_actors(job))
             self._crew.advance(0)  # so that the workers build their networks meanwhile
         self._server.await_blank(self._say)
+        self._server_traces.append(self._server.ask("ready", self._workspace))
         without_replay = pickle.dumps(state and state._replace(replay=()))
         self._place = self._server.ask("start", self._workspace, self._crew.job, without_replay)
-        self._folders += self._place.folders
         for segment in state.replay if state else ():
             self._server.ask("restore_replay", segment)
         self._calls_sent = 0
@@ -108,10 +108,9 @@ class RayRuntime:
         try:
             self._server.actor.stop.remote()
             self._crew.close(self._evaluator.left_to_close())
-            if any(self._folders):
-                is_ready(self._server.actor.remove_folders.remote(self._folders), CLOSING_SECONDS)
         finally:
-            ray.kill(self._server.actor)
+            ray.kill(self._server.actor)  # first, or Ray would start it again
+            await_all(end((self._server.actor, trace) for trace in self._server_traces), CLOSING_SECONDS)
 
     def _advance(self) -> None:
         self._server.collect_mail()

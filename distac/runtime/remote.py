@@ -38,6 +38,11 @@ def is_ready(reference: Any, wait_seconds: float = 0) -> bool:
     return bool(ray.wait([reference], timeout=wait_seconds)[0])
 
 
+def await_all(references: list[Any], wait_seconds: float) -> list[Any]:
+    """Returns those that are ready by then."""
+    return ray.wait(references, num_returns=len(references), timeout=wait_seconds)[0] if references else []
+
+
 def end(actors: Iterable[tuple[Any, Trace | None]]) -> list[Any]:
     """End actors and what they started. Returns references that are ready when other nodes have done their part."""
     actors, by_node = list(actors), defaultdict[str, list[Trace]](list)

@@ -4,7 +4,7 @@ import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +18,10 @@ class Trace(NamedTuple):
     pid: int
     created: float  # tells the process from a later one with the same id
     mark: str  # in the environment of the programs that it starts
-    folder: Path | None
+    folder: Path  # it writes here only once the driver has this trace
 
 
-def leave_trace(node: str, folder: Path | None) -> Trace:
+def leave_trace(node: str, folder: Path) -> Trace:
     os.environ[_MARK] = secrets.token_hex(16)
     return Trace(node, os.getpid(), psutil.Process().create_time(), os.environ[_MARK], folder)
 
@@ -38,9 +38,5 @@ def sweep(traces: Collection[Trace]) -> None:
     for process in found:
         with contextlib.suppress(psutil.Error):
             process.kill()
-    remove_folders(trace.folder for trace in traces)
-
-
-def remove_folders(folders: Iterable[Path | None]) -> None:
-    for folder in filter(None, folders):
-        shutil.rmtree(folder, ignore_errors=True)
+    for trace in traces:
+        shutil.rmtree(trace.folder, ignore_errors=True)

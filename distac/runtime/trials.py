@@ -2,8 +2,10 @@
 
 import asyncio
 import pickle
+import tempfile
 import time
 from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -15,7 +17,6 @@ from distac.runtime.actors import this_node
 from distac.runtime.interface import Judge, Trial
 from distac.runtime.ray_start import Connection
 from distac.runtime.remote import result_of
-from distac.runtime.sweep import remove_folders
 from distac.runtime.workspace import Workspace, pickle_for_actors
 
 _LOOK_SECONDS = 0.05
@@ -41,11 +42,10 @@ class Board:
 
 
 def run_trial(workspace: Workspace, pickled: bytes, board: Any, number: int) -> Any:
-    sources = workspace.enter()
-    try:
+    workspace.enter()
+    with tempfile.TemporaryDirectory(prefix="distac", dir=workspace.connection.scratch) as folder:
+        workspace.unpack(Path(folder))
         return pickle.loads(pickled)(lambda stage, score: ray.get(board.ask.remote(number, stage, score)))
-    finally:
-        remove_folders([sources])
 
 
 def side_by_side(

@@ -9,7 +9,7 @@ import cloudpickle
 
 from distac.errors import InputError
 from distac.locate import users_file
-from distac.runtime.ray_start import Connection, private_folder, set_environment
+from distac.runtime.ray_start import Connection, set_environment
 
 
 class Workspace(NamedTuple):
@@ -23,22 +23,22 @@ class Workspace(NamedTuple):
         import_path = [str(Path(entry).absolute()) for entry in sys.path]
         return cls(str(Path.cwd()), import_path, connection, {} if connection.own else _users_sources())
 
-    def enter(self) -> Path | None:
-        """Returns the folder that holds the sources, if there are any, for the driver to have removed."""
+    def enter(self) -> None:
         set_environment(self.connection.environment)
         if Path(self.folder).is_dir():
             os.chdir(self.folder)
         present = [entry for entry in self.import_path if Path(entry).exists()]
         sys.path[:] = present + [entry for entry in sys.path if entry not in present]
-        if not self.sources:
-            return None
-        copies = private_folder()
+
+    def unpack(self, folder: Path) -> None:
+        """Make the sources importable from a copy in this folder."""
+        if str(copies := folder / "sources") in sys.path:
+            return
         for name, content in self.sources.items():
             file = copies / name
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(content)
         sys.path.append(str(copies))
-        return copies
 
 
 def pickle_for_actors(value: Any) -> bytes:

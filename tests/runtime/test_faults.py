@@ -38,7 +38,7 @@ def no_copy_of_the_users_code_left(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, module.__name__, module)
     yield
     (own := private_folder()).rmdir()
-    assert list(own.parent.glob(f"distac*/{file.name}")) == []
+    assert list(own.parent.glob(f"distac*/sources/{file.name}")) == []
 
 
 class Fragile(Staged):
