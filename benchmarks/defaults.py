@@ -11,8 +11,9 @@ from common import DISTAC, PEERS, peer_output, print_row, score_of, spread, trai
 EPISODES = {  # of the evaluation
     "FrozenLake-v1": 500,
     "InvertedDoublePendulum-v5": 20,
+    "Pusher-v5": 50,
     "Reacher-v5": 100,
-    "Swimmer-v5": 10,
+    "Swimmer-v5": 10,  # this one did have a part
     "Walker2d-v5": 20,
 }
 PAIRS = {"a3c": "A2C", "ppo": "PPO"}

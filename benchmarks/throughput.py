@@ -23,14 +23,13 @@ class Workload(NamedTuple):
 
 REPLAY = "--hidden 256 256 --batch-size 256 --updates-per-step 1 --learning-starts 256"
 PPO = "--epochs 10 --batch-size 64 --target-kl none"
-TANH = "--activation tanh"
 TOYS = ROOT / "benchmarks/peers/toys.py"
 WORKLOADS = {
     "cartpole-8x5": Workload("CartPole-v1", 8, 5, others=("plain Ray",)),
     "cartpole-64x16": Workload("CartPole-v1", 64, 16, ("a3c", "a2c", "a3c --link ray")),
     "cartpole-256x16": Workload("CartPole-v1", 256, 16, ("a3c", "a2c", "a3c --link ray")),
     "lander": Workload("LunarLander-v3", 32, 16, others=("the simulator alone",)),
-    "hopper": Workload("Hopper-v5", 32, 16, options=TANH, others=("the simulator alone",)),
+    "hopper": Workload("Hopper-v5", 32, 16, others=("the simulator alone",)),
     "pong": Workload("ALE/Pong-v5", 16, 5, ("a3c", "a2c", "a3c --precision bfloat16"), theirs={"policy": "CnnPolicy"}),
     "ppo": Workload("Hopper-v5", 16, 128, ("ppo",), PPO),
     "sac": Workload("Pendulum-v1", 2, 8, ("sac", "sac --precision bfloat16"), REPLAY, ("SBX",)),

@@ -1,6 +1,6 @@
 """What every backend offers: a batch of copies that restart by themselves."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -56,6 +56,7 @@ class Step(NamedTuple):
     valid: Array  # [B] False for a copy that took no step, as it is between episodes
     finals: Observations | None  # the last observations of the truncated copies, in order
     infos: Mapping[int, Mapping[str, Any]]  # the last `info` of each copy whose episode ended, where there is one
+    cut: Collection[int] = ()  # the truncated copies whose episodes distac itself cut short, and so does not count
 
 
 class EnvCall(NamedTuple):
@@ -73,3 +74,10 @@ class Envs(Protocol):
         """Take the network's actions [B, A]."""
 
     def close(self) -> None: ...
+
+
+class Restartable(Protocol):
+    time_limit: int | None
+
+    def restart(self, copies: Array) -> Observations:
+        """Abandon these copies' episodes, and return the first observations of their next ones."""

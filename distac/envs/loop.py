@@ -45,6 +45,7 @@ class Loop:
             if len(set(map(id, self.envs))) < count:
                 raise InputError("The environment's factory returned the same object twice: it must make a new one.")
             self.spaces = Spaces.of(self.envs[0].observation_space, self.envs[0].action_space, ignore_keys)
+            self.time_limit: int | None = _attribute(self.envs[0], "_max_episode_steps")
             results = [self._first_reset(copy, seed) for copy in range(count)]
             self.first = self._begin(results)
             self._opened = opened.pop_all()
@@ -56,6 +57,11 @@ class Loop:
             self._observe(copy, *self._reset(copy, None if seed is None else seed + copy))
         self.first = self._begin(copies)
         return self.first
+
+    def restart(self, copies: Array) -> Observations:
+        for copy in copies.tolist():
+            self._observe(copy, *self._reset(copy))
+        return tuple(part[copies] for part in self._parts)
 
     def step(self, actions: Array) -> Step:
         count, decoded = len(self.envs), self.spaces.actions.split(actions)

@@ -19,7 +19,7 @@ class Pool:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of float64 bounds in its spaces
             self._pool = pool = envpool.make_gymnasium(name, num_envs=count, seed=seed, num_threads=1)
             _ = pool.observation_space, pool.action_space
-        self.reset, self.close = pool.reset, pool.close
+        self.reset, self.close, self.time_limit = pool.reset, pool.close, pool.config["max_episode_steps"]
         self._copies, self._dtype = pool.all_env_ids, pool.spec.action_array_spec["action"].dtype
 
     def step(self, actions: Array) -> Any:

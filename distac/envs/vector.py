@@ -7,7 +7,7 @@ import numpy as np
 from distac.envs.interface import MASK_KEY, Spaces, Step
 from distac.envs.pulse import Pulse
 from distac.errors import InputError
-from distac.experience.rollout import Array
+from distac.experience.rollout import Array, Observations
 
 
 class Vector:
@@ -31,6 +31,14 @@ class Vector:
         truncated = self._valid == terminated  # ended, but did not terminate
         finals = tuple([part[truncated] for part in parts]) if np.count_nonzero(truncated) else None
         return Step(parts, rewards * valid, terminated, truncated, valid, finals, {})
+
+    @property
+    def time_limit(self) -> int:
+        """This and `restart` are only for EnvPool."""
+        return int(self._simulator.time_limit)
+
+    def restart(self, copies: Array) -> Observations:
+        return self.spaces.observations.pack(self._simulator.reset(copies.astype(np.int32))[0], len(copies))
 
     def close(self) -> None:
         self._simulator.close()

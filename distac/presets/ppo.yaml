@@ -13,4 +13,5 @@ environments:
     {steps: 1_200_000, copies: 32, rollout: 64, gamma: 0.98, gae_lambda: 0.9, hidden: [128, 128], activation: relu,
      lr_decay: linear, actor_lr: 0.0005}
   BipedalWalker-v3:
-    {steps: 4_000_000, copies: 32, rollout: 128, initial_std: 0.8, lr_decay: linear, actor_lr: 0.0007, epochs: 8, entropy: 0.004}
+    {steps: 4_000_000, copies: 32, rollout: 128, initial_std: 0.8, lr_decay: linear, actor_lr: 0.0007, epochs: 8,
+     entropy: 0.004, spread: false}

@@ -131,6 +131,7 @@ class Request:
         values: dict[str, Any] = {"workers": workers, "steps": DEFAULT_STEPS}
         values |= {"ship": "gradients" if traits.one_pass else "rollouts"}
         values |= {"rollout": "episode"} if traits.whole_episodes else {}
+        values |= {"spread": not issubclass(self.method.loss, ReplayOptions)}  # a replay mixes the steps anyway
         kinds = ["defaults"]
         if spaces:
             kinds += ["continuous" if spaces.actions.continuous else "discrete"]

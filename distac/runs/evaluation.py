@@ -106,7 +106,7 @@ def _score(agent: Agent, make: Callable[[int], Env], most_copies: int, options: 
                 f"The agent learned on {agent.spaces}, but this environment has {loop.spaces}. "
                 "`distac.make_env` makes the run's own, with its wrappers."
             )
-        limit = options.max_steps or _time_limit(loop.envs[0]) or STEP_LIMIT
+        limit = options.max_steps or loop.time_limit or STEP_LIMIT
         result, rng = Evaluation([], [], 0, limit), np.random.default_rng(seed)
         for first in range(0, episodes, copies):
             count = min(copies, episodes - first)
@@ -136,7 +136,3 @@ def _play(agent: Agent, loop: Loop, deterministic: bool, rng: np.random.Generato
         if not running.any():
             break
     return [returns, lengths, running]
-
-
-def _time_limit(env: Env) -> int | None:
-    return env.get_wrapper_attr("_max_episode_steps") if env.has_wrapper_attr("_max_episode_steps") else None

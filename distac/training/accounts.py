@@ -32,7 +32,11 @@ class Accounts:
             carried = row * decay
         self._carried = carried
 
-        times, copies = (rollout.terminated | rollout.truncated).nonzero()
+        whole = rollout.terminated | rollout.truncated
+        for t, step in enumerate(steps):
+            for copy in step.cut:
+                whole[t, copy] = False
+        times, copies = whole.nonzero()
         infos = [
             [_number(steps[int(t)].infos[int(copy)], key) for t, copy in zip(times, copies, strict=True)]
             for key in self.config.log_info

@@ -10,6 +10,7 @@ import numpy as np
 from distac.envs.interface import Envs, Step
 from distac.envs.loop import Loop
 from distac.envs.slowness import Slowness
+from distac.envs.spread import Spread
 from distac.errors import RunError
 from distac.experience.rollout import Array, Observations, Rollout
 from distac.nets.model import Model
@@ -31,6 +32,7 @@ class Collector:
         self._state = model.initial_state(job.config.envs_per_worker)
         self._steps = 0  # of each copy
         self._slowness = Slowness.of(job.config, worker)
+        self._spread = Spread.of(job.config, worker, envs)
         self.env_seconds = 0.0  # in the last rollout
 
     def collect(self, exploration: float) -> tuple[Rollout, Tally] | None:
@@ -47,6 +49,8 @@ class Collector:
             actions, state = self.model.act(observations, state, noise)
             began = time.perf_counter()
             step = self.envs.step(actions)
+            if self._spread and not self._spread.done:
+                step = self._spread.apply(step)
             if self._slowness:
                 self._slowness.wait(step.valid, time.perf_counter() - began)
             env_seconds += time.perf_counter() - began
@@ -87,7 +91,7 @@ class Collector:
         )
 
     def _record(self, seen: list[Observations], chosen: list[Array], steps: list[Step], state: Array | None) -> Rollout:
-        _, rewards, terminated, truncated, valid, finals, _ = zip(*steps, strict=True)
+        _, rewards, terminated, truncated, valid, finals, *_ = zip(*steps, strict=True)
         last = steps[-1]
         # The tails, in order of time and then of copy. Those of the last step are final or ordinary observations.
         last_tails = [part.copy() for part in last.observations]
