@@ -36,9 +36,7 @@ class Config:
     delay: float = option(0.0, "seconds added to each step, to stand for a slower simulator", at_least=0)
     jitter: float = option(0.0, "the mean of a random (exponential) number of seconds added to each step", at_least=0)
     slow_worker: float = option(1.0, "worker 0's steps take this many times as long", at_least=1)
-    spread: bool = option(
-        False, "cut one episode of each copy short, if all end together (default: on, with no replay)"
-    )
+    spread: bool = option(False, "cut each copy short once, if all end together (default: on where there is no replay)")
     env_backend: Literal["auto", "gymnasium", "vector", "ale", "envpool"] = option("auto", "what steps the copies")
 
     # The pipeline

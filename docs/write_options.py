@@ -15,7 +15,7 @@ In Python and in config files the names have underscores: `--actor-lr` is `actor
 An algorithm's file in `distac/presets/` changes many of the base values below, and a run's `config.yaml` has those
 that it used. `python docs/write_options.py` writes this page.
 """
-DERIVED = ("workers", "seed", "max_lag", "ship", "rollout", "envs_per_worker", "algorithm", "env", "steps")
+DERIVED = ("workers", "seed", "max_lag", "ship", "rollout", "envs_per_worker", "algorithm", "env", "steps", "spread")
 COMMANDS = {"train, on several seeds": SeedOptions, "eval": EvalOptions, "compare": CompareOptions, "tune": TuneOptions}
 
 
