@@ -3,6 +3,7 @@ least_batch: 32
 defaults: {quorum: all, envs_per_worker: 16, rollout: 8, actor_lr: 0.002, critic_lr: 0.003, adam_beta1: 0.5, entropy: 0.002}
 continuous: {rollout: 16, actor_lr: 0.001, critic_lr: 0.005}
 images: {shared: true, activation: relu, hidden: [], actor_lr: 0.0005, critic_lr: 0.0005}
+many_workers: {rollout: 8}  # or a budget would hold too few rounds
 memory: {rollout: 16, hidden: [64]}
 environments:
   CartPole-v1: {target_return: 475, steps: 1_000_000, copies: 32, actor_lr: 0.002, critic_lr: 0.006, adam_beta1: 0}

@@ -4,7 +4,7 @@ loss: the import path of the algorithm's class
 like: another file, whose contents this one changes
 least_batch: the default rollout grows until an update has this many steps
 defaults: options for any environment
-discrete, continuous, images, memory: options for runs of that kind, applied in that order
+discrete, continuous, images, many_workers, memory: options for runs of that kind, applied in that order
 environments: options tuned for single environments, by id; --no-preset skips these
 
 Among options, `copies` stands for the environment copies of all workers together.

@@ -33,6 +33,7 @@ DEFAULT_STEPS = 1_000_000
 _LAG_PER_ROUND = 8
 _TUNED_WORKERS = 2  # on which the settings were tuned
 _FEWEST_COPIES = 4  # to which a worker is cut without a preset; fewer cost too much for each step
+_MANY_WORKERS = 8  # past which those fewest copies add up to more than two workers have
 _MIXING_WIDTH = 128
 _WIDE = 512  # the layer width from which a GPU is taken to pay
 _THREADS_FROM, _MOST_THREADS = 256, 4  # a width; products of that size have no work for more threads
@@ -136,6 +137,7 @@ class Request:
         if spaces:
             kinds += ["continuous" if spaces.actions.continuous else "discrete"]
             kinds += ["images"] if spaces.observations.images else []
+        kinds += ["many_workers"] if self.given.get("workers", workers) > _MANY_WORKERS else []
         kinds += ["memory"] if (self.inherited | self.given).get("memory") else []
         for kind in kinds:
             values |= settings.get(kind, {})

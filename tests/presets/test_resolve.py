@@ -7,6 +7,7 @@ from gymnasium import spaces
 import distac
 from distac import machine
 from distac.config import read_options
+from distac.envs.interface import Spaces
 from distac.presets import catalog
 from distac.presets.resolve import Request
 from tests import toys
@@ -97,6 +98,13 @@ def test_with_no_preset_more_workers_share_the_copies(algorithm):
     assert copies == [16, 16, 8, 4, 4]
 
 
+def test_on_16_workers_a_round_of_continuous_actions_holds_no_more_steps_than_on_two():
+    pendulum = Spaces.of(spaces.Box(-8, 8, (3,)), toys.UNIT)
+    for workers in (2, 8, 16):
+        config, _ = Request({}, {"env": "Pendulum-v1", "preset": False, "workers": workers}).resolve(pendulum)
+        assert workers * config.envs_per_worker * config.rollout == 512
+
+
 @pytest.mark.parametrize(
     ("algorithm", "env", "given", "share"),
     [
@@ -128,6 +136,7 @@ def test_a_users_environment_gets_one_copy_and_a_longer_rollout():
 def test_every_setting_of_a_preset_is_an_option(name):
     settings = catalog.find_method(name).settings
     groups = [settings.get(kind, {}) for kind in ("defaults", "discrete", "continuous", "images", "memory")]
+    groups += [settings.get("many_workers", {})]
     for group in (*groups, *settings["environments"].values(), *catalog.packages().values()):
         options = {key: value for key, value in group.items() if key != "copies"}
         assert Request({}, {"algorithm": name, **options}).config.algorithm == name
