@@ -1,4 +1,4 @@
-"""Defaults against Stable-Baselines3's, for equal time, on environments that had no part in choosing them.
+"""Defaults against Stable-Baselines3's, for equal time, on environments that mostly had no part in choosing them.
 
 make peers && python benchmarks/defaults.py [ENV...] [--seeds N] [--seconds N]     Run nothing else meanwhile.
 """
@@ -13,7 +13,7 @@ EPISODES = {  # of the evaluation
     "InvertedDoublePendulum-v5": 20,
     "Pusher-v5": 50,
     "Reacher-v5": 100,
-    "Swimmer-v5": 10,  # this one did have a part
+    "Swimmer-v5": 10,  # the one that had
     "Walker2d-v5": 20,
 }
 PAIRS = {"a3c": "A2C", "ppo": "PPO"}
