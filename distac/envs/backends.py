@@ -18,10 +18,9 @@ from distac.envs.vector import Vector
 from distac.errors import InputError
 
 # The backends that tests/envs/test_backends.py shows to agree with Gymnasium's own environment, each with the
-# number of copies from which it is faster than the loop.
+# number of copies from which it is faster than the loop. EnvPool's Pendulum-v1 swings too far at full speed.
 AGREED = {
     "CartPole-v1": ("vector", 8),
-    "Pendulum-v1": ("envpool", 8),
     "Acrobot-v1": ("envpool", 4),
     "MountainCar-v0": ("envpool", 16),
     "MountainCarContinuous-v0": ("envpool", 16),
@@ -68,10 +67,9 @@ def open_envs(recipe: Recipe, config: Config, worker: int, incarnation: int = 0,
         return Loop(lambda copy: recipe.make(first + copy), count, seed, config.ignore_keys, whole_episodes, pulse)
     assert isinstance(recipe.source, EnvSpec)
     if config.env_backend == "envpool":
-        pool = Pool(recipe.source.id, count, seed)
         with recipe.make() as model:  # EnvPool's own spaces have wrong bounds for Box2D, and float64 actions for MuJoCo
             spaces = Spaces.of(model.observation_space, model.action_space)
-        return Vector(pool, spaces, count, pool.reset(), pulse)
+        return Pool(recipe.source.id, spaces, count, seed, pulse)
     simulator = _ale(recipe, count) if config.env_backend == "ale" else _native(recipe, recipe.source, count)
     spaces = Spaces.of(simulator.single_observation_space, simulator.single_action_space, config.ignore_keys)
     return Vector(simulator, spaces, count, simulator.reset(seed=seed), pulse)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from distac.envs.actions import ActionLayout
 from distac.envs.observations import ObservationLayout
@@ -76,6 +76,7 @@ class Envs(Protocol):
     def close(self) -> None: ...
 
 
+@runtime_checkable
 class Restartable(Protocol):
     time_limit: int | None
 

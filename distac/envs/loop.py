@@ -53,14 +53,13 @@ class Loop:
     def reset(self, seed: int | None = None, count: int | None = None) -> Observations:
         """Start a new episode in the first `count` copies, or all; copy i with `seed + i` if there is a seed."""
         copies = range(len(self.envs))[:count]
-        for copy in copies:
-            self._observe(copy, *self._reset(copy, None if seed is None else seed + copy))
+        self.restart(np.array(copies, int), seed)
         self.first = self._begin(copies)
         return self.first
 
-    def restart(self, copies: Array) -> Observations:
+    def restart(self, copies: Array, seed: int | None = None) -> Observations:
         for copy in copies.tolist():
-            self._observe(copy, *self._reset(copy))
+            self._observe(copy, *self._reset(copy, None if seed is None else seed + copy))
         return tuple(part[copies] for part in self._parts)
 
     def step(self, actions: Array) -> Step:

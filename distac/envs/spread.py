@@ -6,8 +6,6 @@ one episode of each copy is cut short, at a point of its own: the first if there
 second, once the first has shown the length.
 """
 
-from typing import cast
-
 import numpy as np
 
 from distac.config import Config
@@ -28,10 +26,10 @@ class Spread:
 
     @classmethod
     def of(cls, config: Config, worker: int, envs: Envs) -> "Spread | None":
-        if not config.spread or config.rollout == "episode" or config.env_backend not in ("gymnasium", "envpool"):
+        if not config.spread or config.rollout == "episode" or not isinstance(envs, Restartable):
             return None
         places = np.arange(config.envs_per_worker) * config.workers + worker  # so each worker's cover the episode
-        return cls(cast(Restartable, envs), places / (config.envs_per_worker * config.workers), config.rollout)
+        return cls(envs, places / (config.envs_per_worker * config.workers), config.rollout)
 
     def apply(self, step: Step) -> Step:
         """Give this each step until it is `done`, and use what it returns."""

@@ -7,7 +7,7 @@ import numpy as np
 from distac.envs.interface import MASK_KEY, Spaces, Step
 from distac.envs.pulse import Pulse
 from distac.errors import InputError
-from distac.experience.rollout import Array, Observations
+from distac.experience.rollout import Array
 
 
 class Vector:
@@ -24,7 +24,7 @@ class Vector:
     def step(self, actions: Array) -> Step:
         if self.pulse.due:
             self.pulse.beat()
-        observations, rewards, terminated, truncated, _ = self._simulator.step(self.spaces.actions.stacked(actions))
+        observations, rewards, terminated, truncated, _ = self._simulate(self.spaces.actions.stacked(actions))
         parts, valid = self.spaces.observations.pack(observations, self._count), self._valid
         terminated = terminated & valid
         self._valid = ~(terminated | (truncated & valid))
@@ -32,13 +32,8 @@ class Vector:
         finals = tuple([part[truncated] for part in parts]) if np.count_nonzero(truncated) else None
         return Step(parts, rewards * valid, terminated, truncated, valid, finals, {})
 
-    @property
-    def time_limit(self) -> int:
-        """This and `restart` are only for EnvPool."""
-        return int(self._simulator.time_limit)
-
-    def restart(self, copies: Array) -> Observations:
-        return self.spaces.observations.pack(self._simulator.reset(copies.astype(np.int32))[0], len(copies))
-
     def close(self) -> None:
         self._simulator.close()
+
+    def _simulate(self, actions: Any) -> Any:
+        return self._simulator.step(actions)

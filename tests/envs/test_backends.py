@@ -21,9 +21,7 @@ def angles(x):
 
 
 def put_in_state(env, name, x):
-    if name == "Pendulum-v1":
-        env.state = np.array([*angles(x[:2]), x[2]])
-    elif name == "Acrobot-v1":
+    if name == "Acrobot-v1":
         env.state = np.array([*angles(x[:4]), *x[4:]])
     elif hasattr(env, "set_state"):
         env.set_state(np.r_[0, x[: env.model.nq - 1]], x[env.model.nq - 1 :])
@@ -65,16 +63,19 @@ def test_each_step_agrees_with_gymnasiums(name):
     reference = gymnasium.make(name)
     limit, env = reference.spec.max_episode_steps, reference.unwrapped
     env.reset(seed=0)
-    worker = opened(name, AGREED[name][0], 2)
+    worker = opened(name, AGREED[name][0], 3)
     envs, rng = worker.envs, np.random.default_rng(0)
     assert (envs.spaces.observations.space, envs.spaces.actions.space) == (env.observation_space, env.action_space)
-    (before,), lengths, endings = envs.first, np.zeros(2, int), 0
+    (before,), lengths, endings = envs.first, np.zeros(3, int), 0
     for _ in range(limit + 5):
         actions = (
             worker.model.policy((torch.from_numpy(before),))
-            .sample(worker.model.head.noise(rng, (2,)))
+            .sample(worker.model.head.noise(rng, (3,)))
             .numpy(force=True)
         )
+        # Random play meets no speed limit, wall or goal. Pushing all the way along the last velocity does.
+        least, most = (0, env.action_space.n - 1) if actions.dtype.kind == "i" else (-1, 1)
+        actions[0] = most if before[0, -1] > 0 else least
         step = envs.step(actions)
         lengths += step.valid
         for copy in np.flatnonzero(step.valid):
@@ -167,6 +168,7 @@ def test_a_filler_step_is_in_no_loss():
         ("CartPole-v1", {"envs_per_worker": 16, "rollout": "episode"}, "gymnasium"),
         ("Hopper-v5", {}, "envpool"),
         ("BipedalWalker-v3", {}, "gymnasium"),
+        ("Pendulum-v1", {}, "gymnasium"),
         ("ALE/Pong-v5", {}, "ale"),
         ("ALE/Pong-v5", {"wrappers": ["gymnasium.wrappers:RecordEpisodeStatistics"]}, "gymnasium"),
     ],
