@@ -7,7 +7,8 @@ defaults: options for any environment
 discrete, continuous, images, many_workers, memory: options for runs of that kind, applied in that order
 environments: options tuned for single environments, by id; --no-preset skips these
 
-Among options, `copies` stands for the environment copies of all workers together.
+Workers are many if, at the fewest copies each, they have more than two workers would. Among options, `copies` stands
+for the environment copies of all workers together.
 """
 
 import dataclasses

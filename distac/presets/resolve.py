@@ -33,7 +33,6 @@ DEFAULT_STEPS = 1_000_000
 _LAG_PER_ROUND = 8
 _TUNED_WORKERS = 2  # on which the settings were tuned
 _FEWEST_COPIES = 4  # to which a worker is cut without a preset; fewer cost too much for each step
-_MANY_WORKERS = 8  # past which those fewest copies add up to more than two workers have
 _MIXING_WIDTH = 128
 _WIDE = 512  # the layer width from which a GPU is taken to pay
 _THREADS_FROM, _MOST_THREADS = 256, 4  # a width; products of that size have no work for more threads
@@ -128,26 +127,27 @@ class Request:
 
     def _suggested(self, spaces: Spaces | None) -> dict[str, Any]:
         settings, traits = self.method.settings, self.method.loss.traits
-        workers = workers_that_fit(self.given.get("cpus_per_worker", 1))
-        values: dict[str, Any] = {"workers": workers, "steps": DEFAULT_STEPS}
+        values: dict[str, Any] = {"workers": workers_that_fit(self.given.get("cpus_per_worker", 1))}
+        values |= {"steps": DEFAULT_STEPS, "envs_per_worker": self._options["envs_per_worker"].default}
         values |= {"ship": "gradients" if traits.one_pass else "rollouts"}
         values |= {"rollout": "episode"} if traits.whole_episodes else {}
         values |= {"spread": not issubclass(self.method.loss, ReplayOptions)}  # a replay mixes the steps anyway
-        kinds = ["defaults"]
+        values |= settings.get("defaults", {})
+        # More workers share the copies of two. With as many each, a budget would hold too few rounds to learn in.
+        workers, each = (values | self.given)["workers"], values["envs_per_worker"]
+        share = each * _TUNED_WORKERS / workers
+        values["envs_per_worker"] = min(each, max(_FEWEST_COPIES, math.ceil(share)))
+        kinds = []
         if spaces:
             kinds += ["continuous" if spaces.actions.continuous else "discrete"]
             kinds += ["images"] if spaces.observations.images else []
-        kinds += ["many_workers"] if self.given.get("workers", workers) > _MANY_WORKERS else []
+        kinds += ["many_workers"] if share < _FEWEST_COPIES else []
         kinds += ["memory"] if (self.inherited | self.given).get("memory") else []
         for kind in kinds:
             values |= settings.get(kind, {})
         # The image encoders end in a dense layer of their own, but nothing else would mix several inputs.
         if spaces and not values.get("hidden", True) and (len(spaces.observations.parts) > 1 or self._flattens):
             values["hidden"] = [_MIXING_WIDTH]
-        # More workers share the copies of two. With as many each, a budget would hold too few rounds to learn in.
-        workers = (values | self.given)["workers"]
-        each = values.get("envs_per_worker", self._options["envs_per_worker"].default)
-        values["envs_per_worker"] = min(each, max(_FEWEST_COPIES, math.ceil(each * _TUNED_WORKERS / workers)))
         values |= packages().get(self._recipe.package, {"envs_per_worker": 1})
         if self.given.get("preset", True) and isinstance(self._recipe.source, EnvSpec):
             values |= settings.get("environments", {}).get(self._recipe.source.id, {})

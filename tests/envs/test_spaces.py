@@ -117,10 +117,10 @@ ACTIONS = {
 }
 
 
-@pytest.mark.parametrize(("algorithm", "rollout"), [("a3c", 8), ("ppo", 64)])
+@pytest.mark.parametrize(("algorithm", "steps"), [("a3c", 40_000), ("ppo", 20_000)])
 @pytest.mark.parametrize(("space", "best"), ACTIONS.values(), ids=ACTIONS)
-def test_finds_the_best_action(train, algorithm, rollout, space, best):
-    run = train(algorithm, functools.partial(toys.Aim, space, best), envs_per_worker=8, rollout=rollout, steps=20_000)
+def test_finds_the_best_action(train, algorithm, steps, space, best):
+    run = train(algorithm, functools.partial(toys.Aim, space, best), envs_per_worker=8, steps=steps)
     action = distac.load(run.path).act(toys.ZERO)
     assert action in space
     assert toys.Aim(space, best).miss(action) < 0.15
