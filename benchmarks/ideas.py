@@ -64,6 +64,7 @@ def gae():
     def curves(lambda_, seed):
         with tempfile.TemporaryDirectory() as out:
             options = {"gae_lambda": lambda_, "seed": seed, "local": True, "quiet": True, "out": out}
+            options["lr_decay"] = "none"
             return read_table(distac.train("a2c", "CartPole-v1", **LONG_ROLLOUTS, **options).path / "metrics.csv")
 
     with chart(2, 11, 4) as (figure, panels):
@@ -82,7 +83,7 @@ def gae():
 def workers():
     def curves(flags, seed):
         command = *DISTAC, "train", "a3c", "CartPole-v1", "--envs-per-worker", 1, "--local", "--steps", 80_000
-        with trained(*command, *flags.split(), "--seed", seed) as (folder, _):
+        with trained(*command, *flags.split(), "--lr-decay=none", "--seed", seed) as (folder, _):
             return read_table(folder / "metrics.csv")
 
     with chart(1, 7, 4) as (figure, (axes,)):

@@ -85,7 +85,9 @@ class Config:
     gamma: float = option(0.99, "the discount", at_least=0, at_most=1)
     actor_lr: float = option(0.001, "the actor's learning rate, and that of shared layers", at_least=0)
     critic_lr: float = option(0.001, "the critic's learning rate", at_least=0)
-    lr_decay: Literal["none", "linear"] = option("none", "linear takes the rates to zero as the budget is spent")
+    lr_decay: Literal["none", "linear", "late"] = option(
+        "none", "take the rates to zero over the budget, or late, over its last quarter (default: late with no replay)"
+    )
     optimizer: Literal["adam", "rmsprop"] = option("adam", "the optimiser, which the server keeps")
     adam_beta1: float = option(0.9, "Adam's momentum", at_least=0, below=1)
     max_grad_norm: float | None = option(0.5, "scale longer gradients down to this norm", above=0)

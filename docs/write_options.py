@@ -16,6 +16,7 @@ An algorithm's file in `distac/presets/` changes many of the base values below, 
 that it used. `python docs/write_options.py` writes this page.
 """
 DERIVED = ("workers", "seed", "max_lag", "ship", "rollout", "envs_per_worker", "algorithm", "env", "steps", "spread")
+DERIVED += ("lr_decay",)
 COMMANDS = {"train, on several seeds": SeedOptions, "eval": EvalOptions, "compare": CompareOptions, "tune": TuneOptions}
 
 

@@ -14,6 +14,7 @@ optimizer: adam
 adam_beta1: 0.9
 actor_lr: 0.001
 critic_lr: 0.001
+lr_decay: none
 gamma: 0.99
 gae_lambda: 0.95
 entropy: 0

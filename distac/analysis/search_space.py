@@ -27,7 +27,7 @@ _DEFAULT: Space = {
     "entropy": Range(1e-5, 0.05),
     "rollout": [8, 16, 32, 64],
     "adam_beta1": [0.0, 0.5, 0.9],
-    "lr_decay": ["none", "linear"],
+    "lr_decay": ["late", "linear"],
     "hidden": [[64, 64], [128, 128], [256, 256]],
     "epochs": [3, 5, 10, 20],
     "batch_size": [64, 128, 256],

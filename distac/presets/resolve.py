@@ -131,7 +131,8 @@ class Request:
         values |= {"steps": DEFAULT_STEPS, "envs_per_worker": self._options["envs_per_worker"].default}
         values |= {"ship": "gradients" if traits.one_pass else "rollouts"}
         values |= {"rollout": "episode"} if traits.whole_episodes else {}
-        values |= {"spread": not issubclass(self.method.loss, ReplayOptions)}  # a replay mixes the steps anyway
+        # With no replay to mix its steps, an update sees only the newest, and a bad last one would be the saved agent.
+        values |= {} if issubclass(self.method.loss, ReplayOptions) else {"spread": True, "lr_decay": "late"}
         values |= settings.get("defaults", {})
         # More workers share the copies of two. With as many each, a budget would hold too few rounds to learn in.
         workers, each = (values | self.given)["workers"], values["envs_per_worker"]

@@ -17,6 +17,7 @@ from distac.training.messages import Contribution, Job, State
 from distac.training.optimizer import Optimizer
 
 _MOST_BAD_GRADIENTS = 100  # in a row
+_DECAY_SPANS = {"linear": 1.0, "late": 0.25}  # the last part of the budget, over which the rates fall to zero
 
 
 class Learner:
@@ -131,7 +132,8 @@ class Learner:
                 self.target.flat.weights.lerp_(flat.weights, phase.target_step)
 
     def _step(self, groups: tuple[str, ...]) -> None:
-        share = 1 - self.ledger.spent_at_update if self.config.lr_decay == "linear" else 1.0
+        span = _DECAY_SPANS.get(self.config.lr_decay)
+        share = min(1.0, (1 - self.ledger.spent_at_update) / span) if span else 1.0
         norm = self.optimizer.step(groups, share)
         if norm is not None:
             self._bad_gradients = 0

@@ -167,6 +167,19 @@ def test_linear_decay_shrinks_the_steps():
     assert 0 < np.abs(weights(server) - before).max() < 0.01 * 10 * server.config.critic_lr  # RMSprop's most is 10
 
 
+@pytest.mark.parametrize(
+    ("given", "shares"),
+    [({}, [1, 1, 1, 0.4]), ({"lr_decay": "linear"}, [1, 0.5, 0.25, 0.1]), ({"lr_decay": "none"}, [1, 1, 1, 1])],
+)
+def test_the_rates_follow_the_budget(monkeypatch, given, shares):
+    _, server, (worker,) = assemble("a2c", toys.Walk, steps=600, **PLAIN | given)
+    optimizer, used = server.learner.optimizer, []
+    step = optimizer.step
+    monkeypatch.setattr(optimizer, "step", lambda groups, share: used.append(share) or step(groups, share))
+    run_ahead(server, worker, 100)
+    assert [used[percent] for percent in (0, 50, 75, 90)] == pytest.approx(shares)
+
+
 @pytest.mark.parametrize(("workers", "quorum", "copies"), [(1, "all", 1), (3, "all", 2), (3, 1, 5)])
 def test_updates_per_step_holds_whatever_the_workers(train, workers, quorum, copies):
     options = {"workers": workers, "quorum": quorum, "envs_per_worker": copies, "hidden": [8], "batch_size": 4}
