@@ -18,7 +18,7 @@ METHODS = {
     "CartPole-v1": "reinforce q-ac td-ac ppo impala dqn",
     "Taxi-v4": "a3c",
     "Acrobot-v1": "a3c a2c",
-    "Pendulum-v1": "a3c a2c sac td3",
+    "Pendulum-v1": "a3c a2c ppo sac td3",
     "LunarLander-v3": "a3c a2c ppo impala dqn",
     "LunarLanderContinuous-v3": "a3c a2c sac td3",
     "Hopper-v5": "a3c a2c ppo",

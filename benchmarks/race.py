@@ -24,10 +24,11 @@ class Race(NamedTuple):
 
 
 SCRIPTS = "run_a3c.py", "run_a2c.py", "run_a3c.py --local"
+PENDULUM = "ppo", "ppo --local", "a2c --local --steps 200000"
 RACES = {
     "cartpole": Race("CartPole-v1", 475, ("Zoo PPO", "Zoo A2C", "tuned A2C"), SCRIPTS),
     "lander": Race("LunarLander-v3", 200, ("Zoo PPO",), ("a3c", "a2c", "ppo"), 3),
-    "pendulum": Race("Pendulum-v1", -170, ("SBX SAC",), ("a2c --local --steps 200000",), by_evaluation=True),
+    "pendulum": Race("Pendulum-v1", -170, ("SBX SAC",), PENDULUM, by_evaluation=True),
     "hopper": Race("Hopper-v5", 2000, ("Zoo PPO",), ("ppo",), 3),
 }
 

@@ -69,7 +69,7 @@ def bare():
 def learning():
     """Evaluations after training on many workers: A3C's on Ray, and the others' with --local."""
     runs = ("a3c CartPole-v1", "a3c Pendulum-v1 --no-preset", "a3c LunarLander-v3 --steps 1500000", "a2c Pendulum-v1")
-    for run in (*runs, "ppo Pendulum-v1", "impala CartPole-v1"):
+    for run in (*runs, "ppo Pendulum-v1 --no-preset", "impala CartPole-v1"):
         scores, flags = [], [*run.split(), *([] if run.startswith("a3c") else ["--local"])]
         for workers in (8, 16):
             with trained(*DISTAC, "train", *flags, "--workers", workers, "--seed", 1) as (folder, _):

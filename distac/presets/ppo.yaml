@@ -5,6 +5,9 @@ images: {shared: true, activation: relu, hidden: [], actor_lr: 0.00025, critic_l
 memory: {hidden: [64], epochs: 4}
 environments:
   CartPole-v1: {target_return: 475, steps: 1_000_000}
+  Pendulum-v1:
+    {steps: 60_000, copies: 32, gamma: 0.95, gae_lambda: 0.98, activation: relu, lr_decay: linear, actor_lr: 0.00075,
+     critic_lr: 0.004, adam_beta1: 0, epochs: 20, clip: 0.3}
   LunarLander-v3:
     {steps: 1_000_000, copies: 32, rollout: 64, gamma: 0.998, activation: relu, lr_decay: linear, actor_lr: 0.002,
      critic_lr: 0.002, epochs: 4, entropy: 0.005}
