@@ -32,7 +32,7 @@ def measure(env, seeds, seconds):
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("envs", nargs="*", help=f"of {', '.join(EPISODES)} (default: all)")
-parser.add_argument("--seeds", type=int, default=3)
+parser.add_argument("--seeds", type=int, default=5)
 parser.add_argument("--seconds", type=float, default=10)
 options = parser.parse_args()
 print_row("environment", *(who for own, peer in PAIRS.items() for who in (own, f"SB3's {peer}")))
